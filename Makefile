@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/core
+	$(BIN)/macsim demo -o out/demo
+
+test: .venv/dev
+	$(BIN)/pytest -n auto
+
+# mypy and import-linter find packages by folder, so they need the two links.
+lint: .venv/dev
+	ln -sf ../hdl ../kernels macsim/
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/dev
+	$(BIN)/python -m bench.matmul
+	$(BIN)/python -m bench.cycle
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/core

@@ -1,0 +1,118 @@
+"""Checked, read-only arrays, and the base of the frozen specifications that hold them."""
+
+import dataclasses
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from macsim.errors import MacsimError
+
+Codes: TypeAlias = NDArray[np.integer[Any]]
+Values: TypeAlias = NDArray[np.floating[Any]]
+
+
+def place(name: str, mask: NDArray[np.bool_]) -> tuple[str, tuple[int, ...]]:
+    """The first true element of `mask`, as text such as `x[3, 1]` and as an index."""
+    index = tuple(int(i) for i in np.unravel_index(np.argmax(mask), mask.shape))
+    return (f"{name}[{', '.join(map(str, index))}]" if index else name), index
+
+
+def _array(data: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        return np.asarray(data)
+    except (TypeError, ValueError):
+        raise MacsimError(f"{name} is not an array; give every row the same length") from None
+
+
+def integers(data: ArrayLike, name: str) -> Codes:
+    """`data` as an integer array, without a copy where it already is one."""
+    array = _array(data, name)
+    if array.dtype.kind in "iu":
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    if array.dtype.kind == "b" or array.size == 0:
+        return array.astype(np.uint8)
+    if not isinstance(data, np.ndarray) or array.dtype.kind == "O":
+        # NumPy turns Python integers that span int64 and uint64 into floats or objects.
+        exact = np.asarray(data, dtype=object)
+        if all(isinstance(item, int | np.integer) for item in exact.flat):
+            try:
+                return exact.astype(np.uint64 if exact.min() >= 0 else np.int64)
+            except OverflowError:
+                raise MacsimError(f"{name} holds integers that need over 64 bits") from None
+    raise MacsimError(
+        f"{name} must hold integer codes, not {array.dtype}; "
+        "turn real values into codes with macsim.quantize"
+    )
+
+
+def numbers(data: ArrayLike, name: str) -> NDArray[Any]:
+    """`data` as an array of integers or floats, without a copy where it already is one."""
+    array = _array(data, name)
+    if array.dtype.kind in "iuf":
+        return array
+    if array.dtype.kind in "bO":
+        try:
+            return array.astype(np.float64)
+        except (TypeError, ValueError, OverflowError):
+            pass
+    raise MacsimError(f"{name} must hold real numbers, not {array.dtype}")
+
+
+def finite(data: ArrayLike, name: str) -> NDArray[Any]:
+    """Like `numbers`, and refuse NaN and infinities."""
+    array = numbers(data, name)
+    # Two reductions find both without an array of flags as large as the input.
+    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        where, index = place(name, ~np.isfinite(array))
+        shown = "NaN" if np.isnan(array[index]) else "infinite"
+        raise MacsimError(f"{where} is {shown}; replace it with a finite number")
+    return array
+
+
+def bounded(data: ArrayLike, name: str, low: int, high: int, what: str = "") -> Codes:
+    """Like `integers`, and refuse an element outside `low..high`, the range of `what`."""
+    array = integers(data, name)
+    if array.size and not low <= int(array.min()) <= int(array.max()) <= high:
+        where, index = place(name, (array < low) | (array > high))
+        limits = f"{what} ({low} to {high})" if what else f"the range {low} to {high}"
+        remedy = "; use a wider format, or quantize to this one" if what else ""
+        raise MacsimError(f"{where} is {array[index]}, outside {limits}{remedy}")
+    return array
+
+
+def frozen(array: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:
+    """A read-only copy in C order."""
+    copy = np.array(array, dtype=dtype, order="C")
+    copy.flags.writeable = False
+    return copy
+
+
+def per_channel(array: NDArray[Any], name: str, channels: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A read-only vector of `channels` elements, from as many or from one for all."""
+    if array.ndim > 1 or array.size not in (1, channels):
+        raise MacsimError(
+            f"{name} has shape {array.shape}; give one number, or {channels} in a flat list"
+        )
+    return frozen(np.broadcast_to(array, channels), dtype)
+
+
+class Frozen:
+    """Base of frozen dataclasses that hold arrays. Declare them with `eq=False`."""
+
+    def _settle(self, **fields: object) -> None:
+        """Replace fields by their checked forms, from `__post_init__`."""
+        for name, value in fields.items():
+            object.__setattr__(self, name, value)
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        pairs = (
+            (getattr(self, field.name), getattr(other, field.name))
+            for field in dataclasses.fields(self)  # type: ignore[arg-type]
+            if field.compare
+        )
+        return all(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs)
+
+    __hash__ = None  # type: ignore[assignment]

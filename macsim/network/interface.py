@@ -1,0 +1,63 @@
+"""What models and networks share at their two ends: rows going in, labels coming out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.errors import MacsimError
+
+Label: TypeAlias = bool | int | float | str
+
+
+def as_rows(x: NDArray[Any], inputs: int, name: str = "x") -> NDArray[Any]:
+    """`x` as `[rows][inputs]`. It may be one row, and a row may have any shape of that size."""
+    if x.ndim >= 2 and math.prod(x.shape[1:]) == inputs:
+        return x.reshape(len(x), inputs)
+    if x.size == inputs or (x.ndim == 1 and (inputs == 1 or x.size == 0)):
+        return x.reshape(-1, inputs)
+    width = math.prod(x.shape[1:]) if x.ndim >= 2 else x.size
+    raise MacsimError(
+        f"{name} has {width} values in a row (shape {x.shape}), but the model takes {inputs}; "
+        "give one value for each input"
+    )
+
+
+def class_indices(outputs: NDArray[Any]) -> NDArray[np.intp]:
+    """Each row's class: the first largest output or, of a single output, whether it is above 0."""
+    if outputs.shape[1] == 1:
+        return (outputs[:, 0] > 0).astype(np.intp)
+    return np.asarray(outputs.argmax(axis=1), dtype=np.intp)
+
+
+def labels_of(outputs: NDArray[Any], classes: Sequence[Label] | None) -> NDArray[Any]:
+    """Each row's label, which is the class's index where classes have no names."""
+    indices = class_indices(outputs)
+    return indices if classes is None else np.asarray(classes)[indices]
+
+
+def check_classes(classes: Sequence[Label] | None, outputs: int) -> tuple[Label, ...] | None:
+    """Class labels as plain Python values: one for each output, or two for a single output."""
+    if classes is None:
+        return None
+    labels = np.asarray(classes)
+    if labels.dtype.kind == "O":
+        labels = np.asarray(labels.tolist())
+    wanted = max(outputs, 2)
+    if labels.shape != (wanted,) or labels.dtype.kind not in "biufU":
+        raise MacsimError(
+            f"classes must be a list of {wanted} numbers or names for {outputs} output(s), "
+            f"not an array of {labels.dtype} with shape {labels.shape}"
+        )
+    if len(np.unique(labels)) != wanted:
+        raise MacsimError("two classes have the same label; give each its own")
+    return tuple(labels.tolist())
+
+
+def check_features(features: Sequence[str] | None, inputs: int) -> tuple[str, ...] | None:
+    """The names of the inputs, if they are known."""
+    if features is not None and len(features) != inputs:
+        raise MacsimError(f"there are {len(features)} feature names for {inputs} inputs")
+    return None if features is None else tuple(map(str, features))

@@ -1,0 +1,166 @@
+"""A real-valued model: what the user brings, before any format is chosen."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Frozen, Values, finite, frozen, per_channel
+from macsim.network.activations import ACTIVATIONS, HEADS, STEPS, Activation, Head
+from macsim.network.interface import Label, as_rows, check_classes, check_features, labels_of
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Dense(Frozen):
+    """`activation(x @ weights + bias)`. Weights are `[inputs][neurons]`; a flat list is one neuron.
+
+    The activation is `relu`, `step` (fires at `z >= 0`), `strict_step` (at `z > 0`), `sign`
+    (a step with outputs -1 and +1), or `none`.
+    """
+
+    weights: NDArray[np.float64]
+    bias: NDArray[np.float64]
+    activation: Activation
+    name: str
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        bias: ArrayLike | None = None,
+        activation: Activation | None = None,
+        name: str = "",
+    ) -> None:
+        prefix = f"layer {name!r}: " if name else ""
+        matrix = finite(weights, f"{prefix}weights")
+        if matrix.ndim not in (1, 2) or matrix.size == 0:
+            raise MacsimError(
+                f"{prefix}weights have shape {matrix.shape}; give a matrix [inputs][neurons]"
+            )
+        matrix = matrix.reshape(len(matrix), -1)
+        offsets = finite(0.0 if bias is None else bias, f"{prefix}bias")
+        if (activation or "none") not in tuple(ACTIVATIONS):
+            raise MacsimError(
+                f"{prefix}unknown activation {activation!r}; use one of {', '.join(ACTIVATIONS)}"
+            )
+        self._settle(
+            weights=frozen(matrix, np.float64),
+            bias=per_channel(offsets, f"{prefix}bias", matrix.shape[1], np.float64),
+            activation=activation or "none",
+            name=str(name),
+        )
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[0])
+
+    @property
+    def neurons(self) -> int:
+        return int(self.weights.shape[1])
+
+    def sums(self, x: Values) -> Values:
+        """`z`, before the activation."""
+        return x @ self.weights + self.bias
+
+    def __call__(self, x: Values) -> Values:
+        return ACTIVATIONS[self.activation](self.sums(x))
+
+    def __repr__(self) -> str:
+        return f"Dense({self.inputs} -> {self.neurons}, {self.activation})"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a model was read from, and a way to run that original without macsim's reader.
+
+    `run` takes `[rows][inputs]` and returns what `Model.run` should, or None, and what
+    `Model.predict` should, or None.
+    """
+
+    name: str
+    reference: str
+    run: Callable[[Values], tuple[Values | None, NDArray[Any] | None]]
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Model(Frozen):
+    """A chain of real-valued layers, computed in float64.
+
+    `classes` holds a label for each output, or two for a single output. It is None when the
+    model is not known to be a classifier. `head` is a classifier's final softmax or sigmoid.
+
+    >>> Model([Dense([1, 1], -1.5, "step")]).predict([[0, 1], [1, 1]])
+    array([0, 1])
+    """
+
+    layers: tuple[Dense, ...]
+    head: Head | None
+    classes: tuple[Label, ...] | None
+    features: tuple[str, ...] | None
+    source: Source | None = field(compare=False, repr=False)
+
+    def __init__(
+        self,
+        layers: Sequence[Dense],
+        *,
+        head: Head | None = None,
+        classes: Sequence[Label] | None = None,
+        features: Sequence[str] | None = None,
+        source: Source | None = None,
+    ) -> None:
+        listed = isinstance(layers, Sequence) and all(isinstance(one, Dense) for one in layers)
+        if not listed or not layers:
+            raise MacsimError("a model takes a list of layers, such as [Dense(w, b, 'relu')]")
+        for number, (before, after) in enumerate(itertools.pairwise(layers), start=1):
+            if before.neurons != after.inputs:
+                raise MacsimError(
+                    f"layer {number} has {before.neurons} neurons, but layer {number + 1} takes "
+                    f"{after.inputs} inputs; weights are [inputs][neurons], so try a transpose"
+                )
+        if head not in (None, *HEADS):
+            raise MacsimError(f"unknown head {head!r}; use one of {', '.join(HEADS)}")
+        last = layers[-1]
+        if classes is None and head is not None:
+            classes = range(max(last.neurons, 2))
+        elif classes is None and last.neurons == 1:
+            classes = STEPS.get(last.activation)
+        self._settle(
+            layers=tuple(layers),
+            head=head,
+            classes=check_classes(classes, last.neurons),
+            features=check_features(features, layers[0].inputs),
+            source=source,
+        )
+
+    @property
+    def inputs(self) -> int:
+        return self.layers[0].inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.layers[-1].neurons
+
+    def scores(self, x: ArrayLike) -> Values:
+        """The last layer's outputs, `[rows][outputs]`: what an integer network approximates."""
+        rows = as_rows(finite(x, "x"), self.inputs)
+        scores = np.empty((len(rows), self.outputs))
+        # In blocks, so that memory for the hidden layers does not grow with the rows.
+        block = max(1, 2**21 // max(self.inputs, *(layer.neurons for layer in self.layers)))
+        for start in range(0, len(rows), block):
+            values = rows[start : start + block]
+            for layer in self.layers:
+                values = layer(values)
+            scores[start : start + block] = values
+        return scores
+
+    def run(self, x: ArrayLike) -> Values:
+        """The scores, through the head if there is one."""
+        scores = self.scores(x)
+        return scores if self.head is None else HEADS[self.head](scores)
+
+    def predict(self, x: ArrayLike) -> NDArray[Any]:
+        """Each row's class label."""
+        return labels_of(self.scores(x), self.classes)

@@ -1,0 +1,167 @@
+"""The stages of an integer network. Every width and rounding is decided here, not in an engine."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from macsim.errors import MacsimError
+from macsim.fixed import Encoding, Format, Mac, Rounding
+from macsim.fixed.arrays import Codes, Frozen, bounded, finite, frozen, per_channel
+from macsim.fixed.modes import check_modes
+
+INT64 = Format(64)
+MAX_SHIFT = 62
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class MacStage(Frozen):
+    """`bias + x @ weights` on codes, as `mac` specifies. Weights are `[inputs][neurons]`.
+
+    The input's scales and zero points are already folded into the weights and the bias.
+    `scale` says what each neuron's accumulator stands for.
+    """
+
+    weights: Codes
+    bias: NDArray[np.int64]
+    mac: Mac
+    scale: NDArray[np.float64]
+    name: str
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        bias: ArrayLike | None,
+        mac: Mac,
+        scale: ArrayLike = 1.0,
+        name: str = "dense",
+    ) -> None:
+        matrix = mac.w.check(weights, "weights")
+        if matrix.ndim != 2 or matrix.size == 0:
+            raise MacsimError(f"weights have shape {matrix.shape}; give a matrix [inputs][neurons]")
+        neurons = matrix.shape[1]
+        start = INT64.check(mac.check_bias(bias, neurons), "bias")
+        self._settle(
+            weights=frozen(matrix, mac.w.dtype),
+            bias=start,
+            mac=mac,
+            scale=per_channel(finite(scale, "scale"), "scale", neurons, np.float64),
+            name=str(name),
+        )
+
+    @cached_property
+    def output(self) -> Encoding:
+        """The accumulators. Their format is the Mac's own, or else one that cannot overflow."""
+        return Encoding(self.mac.accumulator(self.weights, self.bias), self.scale)
+
+    @property
+    def inputs(self) -> int:
+        return int(self.weights.shape[0])
+
+    def check_input(self, format: Format) -> None:
+        if format != self.mac.x:
+            raise MacsimError(f"its Mac takes {self.mac.x}, but it is given {format}")
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Requantize(Frozen):
+    """`clamp(round(x * slope / 2**shift) + output.zero_point, low, high)`, for each channel.
+
+    The slope is `multiplier` where `x >= 0` and `negative_multiplier` elsewhere. ReLU is a `low`
+    at the zero point. Every product must fit a signed 64-bit integer, with one bit to spare.
+    """
+
+    multiplier: NDArray[np.int64]
+    shift: NDArray[np.int64]
+    output: Encoding
+    rounding: Rounding
+    negative_multiplier: NDArray[np.int64]
+    low: NDArray[np.int64]
+    high: NDArray[np.int64]
+
+    def __init__(
+        self,
+        multiplier: ArrayLike,
+        shift: ArrayLike,
+        output: Encoding,
+        rounding: Rounding = "half_even",
+        negative_multiplier: ArrayLike | None = None,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+    ) -> None:
+        check_modes(rounding)
+        format = output.format
+        if format.bipolar:
+            raise MacsimError("requantizing cannot give bipolar codes; use thresholds")
+
+        def column(data: ArrayLike, name: str, least: int, most: int) -> NDArray[np.int64]:
+            checked = bounded(data, name, least, min(most, INT64.max))
+            return per_channel(checked, name, output.channels, np.int64)
+
+        negative = multiplier if negative_multiplier is None else negative_multiplier
+        self._settle(
+            multiplier=column(multiplier, "multiplier", -(2**31), 2**31),
+            shift=column(shift, "shift", 0, MAX_SHIFT),
+            output=output,
+            rounding=rounding,
+            negative_multiplier=column(negative, "negative_multiplier", -(2**31), 2**31),
+            low=column(format.min if low is None else low, "low", format.min, format.max),
+            high=column(format.max if high is None else high, "high", format.min, format.max),
+        )
+        if (self.low > self.high).any():
+            raise MacsimError("the clamp's low end is above its high end")
+
+    @property
+    def inputs(self) -> int:
+        return self.output.channels
+
+    def largest_product(self, format: Format) -> int:
+        """The largest magnitude of `x * slope` over the codes `x` of `format`."""
+        return max(
+            format.max * int(np.abs(self.multiplier).max()),
+            -format.min * int(np.abs(self.negative_multiplier).max()),
+        )
+
+    def check_input(self, format: Format) -> None:
+        if self.largest_product(format) > 2**62:
+            raise MacsimError(
+                f"{format} times its multiplier needs more than 63 bits; use narrower formats"
+            )
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Thresholds(Frozen):
+    """The output format's lowest code, and one code higher for each threshold that `x` reaches.
+
+    `thresholds` is `[channels][count]`, ascending in each channel, and `x` reaches `t` when
+    `x >= t`. A step is one threshold into `u1.0`, or into `bipolar`.
+    """
+
+    thresholds: NDArray[np.int64]
+    output: Encoding
+
+    def __init__(self, thresholds: ArrayLike, output: Encoding) -> None:
+        table = frozen(INT64.check(thresholds, "thresholds"), np.int64)
+        most = output.format.levels - 1
+        if table.ndim != 2 or len(table) != output.channels or not 1 <= table.shape[1] <= most:
+            raise MacsimError(
+                f"thresholds have shape {table.shape}; {output.format} takes from 1 to {most} "
+                f"for each of {output.channels} channels"
+            )
+        if (table[:, 1:] < table[:, :-1]).any():
+            raise MacsimError("thresholds must ascend in each channel")
+        self._settle(thresholds=table, output=output)
+
+    @property
+    def inputs(self) -> int:
+        return self.output.channels
+
+    def check_input(self, format: Format) -> None:
+        """Codes of any format can be compared."""
+
+
+#: A stage in which each output depends on the input of the same channel alone.
+ChannelStage: TypeAlias = Requantize | Thresholds
+Stage: TypeAlias = MacStage | ChannelStage

@@ -1,0 +1,1 @@
+"""Files in: models, data and saved networks."""

@@ -1,0 +1,1 @@
+"""Files out, written atomically and never over a file that macsim did not write."""
