@@ -1,0 +1,82 @@
+"""`.npy` arrays and zips of them. Nothing is unpickled, and no declared size is taken on trust."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from macsim.errors import MacsimError
+
+# What zipfile, json and NumPy's header parser raise on bytes that they cannot follow.
+_DAMAGE = (
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Turn a parser's failure on a file of this `kind` into one message."""
+    try:
+        yield
+    except MacsimError:
+        raise
+    except _DAMAGE as error:
+        cause = str(error)[:120] or "it ends early"
+        raise MacsimError(
+            f"this is not a {kind} file, or it is truncated or damaged ({cause}); "
+            "save or copy it again"
+        ) from None
+
+
+def read_npy(file: IO[bytes], size: int, name: str) -> NDArray[Any]:
+    """The array in a stream of `size` bytes."""
+    first = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise MacsimError(
+            f"{name} holds Python objects, which macsim never unpickles; "
+            "save it again after .astype(float), or .astype(str) for names"
+        )
+    wanted, held = math.prod(shape) * dtype.itemsize, size - file.tell()
+    if wanted != held or not dtype.itemsize:
+        raise ValueError(f"{name} declares {wanted:,} bytes and holds {held:,}")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def open_zip(file: IO[bytes], growth: int) -> zipfile.ZipFile:
+    """A zip whose members together are at most `growth` bytes larger than it is."""
+    size = file.seek(0, io.SEEK_END)
+    archive = zipfile.ZipFile(file)
+    members = archive.infolist()
+    # Only for these two methods does zipfile stop unpacking at the declared size.
+    if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members):
+        raise ValueError("it is compressed by a method other than deflate")
+    unpacked = sum(member.file_size for member in members)
+    if unpacked > size + growth:
+        raise MacsimError(
+            f"its {size:,} bytes claim to unpack to {unpacked:,}, and the limit is "
+            f"{growth // 2**20:,} MiB more than the file; if it is sound, save it uncompressed"
+        )
+    return archive
+
+
+def read_member(archive: zipfile.ZipFile, member: str) -> NDArray[Any]:
+    with archive.open(member) as file:
+        return read_npy(file, archive.getinfo(member).file_size, member.removesuffix(".npy"))
