@@ -1,0 +1,118 @@
+"""Reads rows of data, and their labels, from a table or from NumPy's files."""
+
+import io
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Frozen, finite
+from macsim.network.interface import as_rows
+from macsim.readers.arrays import open_zip, parsing, read_member, read_npy
+from macsim.readers.columns import choose_columns, listing, positions
+from macsim.readers.files import reading
+from macsim.readers.sheet import open_sheet
+from macsim.readers.table import read_table
+
+MAX_GROWTH = 16 * 2**30
+
+
+@dataclass(frozen=True, eq=False)
+class Data(Frozen):
+    """Finite numbers `x[rows][inputs]`, with a label for each row and a name for each input.
+
+    A table gives float64, and an array keeps its dtype. Labels that are all whole numbers are
+    integers. `name` is the file's name, without its folder.
+    """
+
+    x: NDArray[Any]
+    y: NDArray[Any] | None
+    features: tuple[str, ...] | None
+    name: str
+
+
+def read_data(
+    path: str | os.PathLike[str],
+    *,
+    inputs: int | None = None,
+    label: str | None = None,
+    features: Sequence[str] | None = None,
+) -> Data:
+    """Read a `.npy` file, a `.npz` file with `x` and perhaps `y`, or else a table of text.
+
+    `label` names the column, or the array, of labels. `inputs` and `features` are the model's:
+    rows must have that many values, and named columns are put in that order.
+    """
+    source, names = Path(path), None
+    if inputs is None and features is not None:
+        inputs = len(features)
+    with reading(path) as file:
+        if read := _ARRAY_READERS.get(source.suffix.lower()):
+            with parsing(source.suffix):
+                x, y = read(file, label)
+            x = _rows(x, inputs)
+        else:
+            with open_sheet(file, label) as sheet:
+                columns = choose_columns(sheet, inputs, label, features)
+                x, y = read_table(sheet, columns)
+                names = columns.features
+        return Data(x, None if y is None else _labels(y, len(x)), names, source.name)
+
+
+def _read_npy(file: BinaryIO, label: str | None) -> tuple[NDArray[Any], None]:
+    if label is not None:
+        raise MacsimError(
+            "a .npy file holds no labels; leave out --label, or use numpy.savez(file, x=x, y=y)"
+        )
+    size = file.seek(0, io.SEEK_END)
+    file.seek(0)
+    return read_npy(file, size, "x"), None
+
+
+def _read_npz(file: BinaryIO, label: str | None) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    with open_zip(file, MAX_GROWTH) as archive:
+        members = archive.namelist()
+        names = [member.removesuffix(".npy") for member in members]
+
+        def array(name: str) -> NDArray[Any]:
+            if not (found := positions(names, name)):
+                raise MacsimError(
+                    f"it has no array {name!r}, only {listing(names) or 'an empty zip'}; "
+                    "save it with numpy.savez(file, x=x, y=y)"
+                )
+            return read_member(archive, members[found[0]])
+
+        return array("x"), array(label or "y") if label or positions(names, "y") else None
+
+
+_ARRAY_READERS = {".npy": _read_npy, ".npz": _read_npz}
+
+
+def _rows(array: NDArray[Any], inputs: int | None) -> NDArray[Any]:
+    if array.ndim == 0 or array.size == 0:
+        raise MacsimError(f"x has shape {array.shape}; give at least one row of values")
+    x = finite(array.astype(np.uint8) if array.dtype.kind == "b" else array, "x")
+    x = x.astype(x.dtype.newbyteorder("="), copy=False)
+    return as_rows(x, inputs or math.prod(x.shape[1:]))
+
+
+def _labels(y: NDArray[Any], rows: int) -> NDArray[Any]:
+    if y.size != rows or y.shape[:1] not in ((rows,), ()):
+        remedy = ", such as y.argmax(axis=1)" if y.ndim == 2 and len(y) == rows else ""
+        raise MacsimError(
+            f"y has shape {y.shape}, but x has {rows} rows; give one label for each row{remedy}"
+        )
+    y = y.reshape(rows)
+    if y.dtype.kind == "S":
+        return np.strings.decode(y, "utf-8", "replace")
+    if y.dtype.kind in "biuU":
+        return y
+    y = finite(y, "y")
+    whole = (y == np.trunc(y)).all() and float(np.abs(y).max()) <= 2**53
+    return y.astype(np.int64) if whole else y

@@ -1,0 +1,160 @@
+"""Reads a table's rows, a block at a time.
+
+Arrow parses a block of plain numbers. A block that it refuses is read cell by cell, which either
+copes with the spelling or names the line and the column at fault.
+"""
+
+import io
+import string
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.errors import MacsimError
+from macsim.readers.cells import (
+    TRUTHS,
+    Notation,
+    is_name,
+    marks_of,
+    quoted,
+)
+from macsim.readers.columns import Columns
+from macsim.readers.sheet import Sheet
+
+BLOCK_CHARACTERS = 2**22
+
+Lines: TypeAlias = list[tuple[int, str]]
+Block: TypeAlias = tuple[NDArray[np.float64], list[str]]
+
+
+def read_table(sheet: Sheet, columns: Columns) -> tuple[NDArray[np.float64], NDArray[Any] | None]:
+    """The inputs `[rows][inputs]`, and the labels if a column holds them."""
+    notation = _notation(sheet, columns)
+    # A bytearray grows in place, where joining the blocks would hold them all twice.
+    values = bytearray()
+    first_lines: dict[str, int] = {}
+    label_lines: list[NDArray[np.int64]] = []
+    for lines in _blocks(sheet):
+        x, labels = _parse_block(sheet, columns, notation, lines) or _parse_cells(
+            sheet, columns, notation, lines
+        )
+        values += x.tobytes()
+        # Each label is kept as the line where it first occurs, which messages need too.
+        numbers = (number for number, _ in lines)
+        label_lines.append(np.fromiter(map(first_lines.setdefault, labels, numbers), np.int64))
+    if not values:
+        raise MacsimError("its rows are blank; give at least one row of numbers")
+    x = np.frombuffer(values).reshape(-1, len(columns.inputs))
+    if columns.label is None:
+        return x, None
+    distinct = _parse_labels(sheet, columns.label, notation, first_lines)
+    return x, distinct[np.searchsorted([*first_lines.values()], np.concatenate(label_lines))]
+
+
+def _blocks(sheet: Sheet) -> Iterator[Lines]:
+    lines: Lines = []
+    size = 0
+    for numbered in sheet.lines():
+        lines.append(numbered)
+        size += len(numbered[1]) + 16
+        if size >= BLOCK_CHARACTERS:
+            yield lines
+            lines, size = [], 0
+    if lines:
+        yield lines
+
+
+def _notation(sheet: Sheet, columns: Columns) -> Notation:
+    """The decimal mark of the first number that allows only one, or else the separator's usual."""
+    wanted = {*columns.inputs, columns.label}
+    comma = '"' if sheet.separator == "," else ","
+    for _, line in sheet.lines():
+        if "." in line or (comma in line and "," in line):
+            for i, cell in enumerate(sheet.split(line)):
+                if not cell.isdigit() and i in wanted and len(marks := marks_of(cell)) == 1:
+                    return Notation(marks[0], proven=True)
+    return Notation("," if sheet.separator == ";" else ".", proven=False)
+
+
+def _parse_block(sheet: Sheet, columns: Columns, notation: Notation, lines: Lines) -> Block | None:
+    """The block's values and labels, or None unless every row is whole and every value plain."""
+    import pyarrow  # Only tables pay for this import.
+    from pyarrow import csv
+
+    padding = sheet.separator + string.whitespace
+    text = "\n".join([line.rstrip(padding) for _, line in lines]).encode()
+    types = {str(i): pyarrow.float64() for i in columns.inputs}
+    if columns.label is not None:
+        types[str(columns.label)] = pyarrow.string()
+    names = list(map(str, range(sheet.width)))
+    try:
+        table = csv.read_csv(
+            io.BytesIO(text),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
+            csv.ParseOptions(delimiter=sheet.separator),
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[],
+                decimal_point=notation.mark,
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    if len(table) != len(lines):  # An open quote swallowed some.
+        return None
+    inputs = table.select(range(len(columns.inputs))).combine_chunks().to_batches()[0]
+    x = np.asarray(inputs.to_tensor())
+    labels = [] if columns.label is None else table.column(str(columns.label)).to_pylist()
+    # Arrow keeps the quotes of a cell that starts with a space.
+    if not np.isfinite(x).all() or any('"' in label for label in set(labels)):
+        return None
+    return x, labels
+
+
+def _parse_cells(sheet: Sheet, columns: Columns, notation: Notation, lines: Lines) -> Block:
+    x, width = np.empty((len(lines), len(columns.inputs))), sheet.width
+    labels = []
+    for row, (number, line) in zip(x, lines, strict=True):
+        cells = sheet.split(line)
+        if len(cells) < width or any(cells[width:]):
+            cause = "is cut short; complete or delete it"
+            if len(cells) > width:
+                cause = (
+                    f"has too many; name each column, and quote cells that hold {sheet.separator!r}"
+                )
+            raise MacsimError(
+                f"line {number} has {len(cells)} cell(s) for the table's {width} columns, "
+                f"so it {cause}"
+            )
+        try:
+            for index, column in enumerate(columns.inputs):
+                row[index] = notation.value(cells[column])
+        except MacsimError as error:
+            raise _fault(sheet, number, column, error) from None
+        if columns.label is not None:
+            labels.append(cells[columns.label])
+    return x, labels
+
+
+def _parse_labels(
+    sheet: Sheet, column: int, notation: Notation, first_lines: dict[str, int]
+) -> NDArray[Any]:
+    """The distinct labels: as text if any is a name, or else as truth values or numbers."""
+    cells = [cell.strip() for cell in first_lines]
+    named = any(map(is_name, cells))
+    labels: list[str | float] = []
+    for cell, line in zip(cells, first_lines.values(), strict=True):
+        try:
+            text = named and cell and cell.lower() != "nan"
+            labels.append(cell if text else notation.value(cell))
+        except MacsimError as error:
+            raise _fault(sheet, line, column, error) from None
+    return np.array(labels, bool if all(cell.lower() in TRUTHS for cell in cells) else None)
+
+
+def _fault(sheet: Sheet, line: int, column: int, error: MacsimError) -> MacsimError:
+    name = quoted(sheet.header[column]) if sheet.header and sheet.header[column] else column + 1
+    return MacsimError(f"line {line}, column {name}: {error}")
