@@ -43,6 +43,10 @@ def choose_columns(
     chosen = [i for i in used if i != labels]
     if not chosen:
         raise MacsimError("it has no columns of inputs; add one for each of the model's inputs")
+    if labels is not None and features and sheet.header:
+        chosen = _without_extras(names, chosen, features)
+    if labels is not None and not sheet.header:
+        _check_first_label(sheet, labels)
     if inputs is not None and len(chosen) != inputs:
         aside = ["the labels"] * (labels is not None) + ["the unnamed ones"] * (used[0] > 0)
         besides = f" besides {' and '.join(aside)}" if aside else ""
@@ -93,20 +97,38 @@ def _label_column(
     )
 
 
+def _without_extras(names: list[str], chosen: list[int], features: Sequence[str]) -> list[int]:
+    """If every feature is there by name, only those columns. The rest are ids or remarks."""
+    wanted = set(map(_key, features))
+    named = [i for i in chosen if _key(names[i]) in wanted]
+    return named if {_key(names[i]) for i in named} == wanted else chosen
+
+
+def _check_first_label(sheet: Sheet, column: int) -> None:
+    """Refuse a header such as `400,410,species` that would pass for a row of data."""
+    first, *rest = [row[column] for row in sheet.sample if len(row) > column] or [""]
+    if is_name(first) and rest and not any(map(is_name, rest)):
+        raise MacsimError(
+            f"line {sheet.skip + 1} has {quoted(first)} where the other rows have numbers; "
+            f"if it is the header, give --label {quoted(first)}"
+        )
+
+
 def _remedy(sheet: Sheet, names: dict[int, str], features: Sequence[str], spare: bool) -> str:
     """What to do about a wrong column count. `spare` says that one column may hold labels."""
     wanted, present = set(map(_key, features)), set(map(_key, names.values()))
     extra = [name for name in names.values() if _key(name) not in wanted]
+    texts = [names[i] for i, cell in enumerate(sheet.sample[0]) if i in names and is_name(cell)]
     if spare:
         likely = extra if len(extra) == 1 else []
         likely += [name for name in names.values() if _key(name) in _LABEL_NAMES]
-        likely += [
-            names[i] for i, cell in enumerate(sheet.sample[0]) if i in names and is_name(cell)
-        ]
+        likely += texts
         name = likely[0] if likely else names[max(names)]
         example = name if re.fullmatch(r"\w+", name) else quoted(name)
         return f"if one holds the labels, name it, as in --label {example}"
     if not wanted & present:
+        if texts:
+            return f"delete any that are not inputs, such as {listing(texts)}"
         return "give one column for each input, or check that this is the model's data"
     missing = [name for name in features if _key(name) not in present]
     return (

@@ -5,18 +5,19 @@ import io
 import itertools
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO, NamedTuple, TextIO
 
 from macsim.errors import MacsimError
-from macsim.readers.cells import is_name, is_number, marks_of
+from macsim.readers.cells import is_name, is_number
 
 SEPARATORS = ",;\t| "
 SAMPLE_ROWS = 100
 SAMPLE_CELLS = 5_000
-#: A first row that counts 0, 1, 2, ... this far is no coincidence.
+#: A first row that counts 0, 1, 2, ... this far is no coincidence: above fractions, and anywhere.
+LIKELY_NUMBERED = 3
 SURELY_NUMBERED = 8
 
 
@@ -152,19 +153,14 @@ def _is_header(row: Row, below: list[Row], label: str) -> bool:
     if not below or not numbers or numbers != [str(n) for n in range(len(numbers))]:
         return False
     # pandas numbers columns that have no names, but 0, 1, 2 could as well be data.
+    signs: list[Callable[[str], bool]] = [bool, is_name]
+    if len(numbers) >= LIKELY_NUMBERED:
+        signs.append(lambda cell: cell.lstrip("+-").isdigit())
     columns = zip(row.cells, *(other.cells for other in below), strict=False)
-    if len(numbers) >= SURELY_NUMBERED or any(_differs(top, rest) for top, *rest in columns):
+    stands_out = any(sign(top) not in map(sign, rest) for top, *rest in columns for sign in signs)
+    if stands_out or len(numbers) >= SURELY_NUMBERED:
         return True
     raise MacsimError(
         f"line {row.line} ({', '.join(row.cells)}) may be a header of column numbers or a row of "
         "data; start the table with a row of names, such as a,b,label"
     )
-
-
-def _differs(top: str, rest: list[str]) -> bool:
-    """Whether a column's top cell is of another sort than all the cells below it."""
-
-    def sort(cell: str) -> tuple[bool, bool, bool]:
-        return bool(cell), is_name(cell), bool(marks_of(cell)) and not cell.lstrip("+-").isdigit()
-
-    return sort(top) not in map(sort, rest)

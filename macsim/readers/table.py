@@ -120,15 +120,7 @@ def _parse_cells(sheet: Sheet, columns: Columns, notation: Notation, lines: Line
     for row, (number, line) in zip(x, lines, strict=True):
         cells = sheet.split(line)
         if len(cells) < width or any(cells[width:]):
-            cause = "is cut short; complete or delete it"
-            if len(cells) > width:
-                cause = (
-                    f"has too many; name each column, and quote cells that hold {sheet.separator!r}"
-                )
-            raise MacsimError(
-                f"line {number} has {len(cells)} cell(s) for the table's {width} columns, "
-                f"so it {cause}"
-            )
+            raise MacsimError(f"line {number} {_misshape(sheet, line, len(cells))}")
         try:
             for index, column in enumerate(columns.inputs):
                 row[index] = notation.value(cells[column])
@@ -137,6 +129,15 @@ def _parse_cells(sheet: Sheet, columns: Columns, notation: Notation, lines: Line
         if columns.label is not None:
             labels.append(cells[columns.label])
     return x, labels
+
+
+def _misshape(sheet: Sheet, line: str, cells: int) -> str:
+    if line.count('"') % 2:
+        return "leaves a quote open; close it, and keep each row on one line"
+    counts = f"has {cells} cell(s), but the table has {sheet.width} columns"
+    if cells < sheet.width:
+        return f"{counts}; complete it if it was cut short, or delete it"
+    return f"{counts}; name every column, and quote any cell that holds {sheet.separator!r}"
 
 
 def _parse_labels(
