@@ -1,6 +1,7 @@
 """Decides which of a table's columns are the model's inputs, and which holds the labels."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -63,7 +64,7 @@ def choose_columns(
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 def _data_columns(sheet: Sheet) -> range:

@@ -153,6 +153,7 @@ def test_columns_follow_the_models_names(read):
     data = read(CLEAN, features=["C", "a", "b"])
     assert (data.x.tolist(), data.features) == (np.roll(X, 1, axis=1).tolist(), ("c", "a", "b"))
     assert read(CLEAN, features=["x0", "b", "x2"]).x.tolist() == X
+    assert read("e\u0301,o\u0308\n1,2", features=["\xf6", "\xe9"]).x.tolist() == [[2, 1]]
     assert read(with_index("id"), features=["a", "b", "c"]).x.tolist() == X
     assert read(CLEAN, features=["a", "b", "c", "label"]).y is None
 
