@@ -1,5 +1,24 @@
-"""Numba kernels."""
+"""The kernel engine: exact arithmetic at the speed of a tuned matrix multiply.
 
-from macsim.kernels.plain import CompiledNetwork, apply, dot, encode, matmul, prepare, quantize
+A call runs a *program*: a chain of compiled *steps*, which a block of rows passes through while
+it is in cache. A step either multiplies and accumulates (`tiles`) or puts each element through
+a chain of *operations* (`elementwise`). Shapes, weights and limits are data, so a step is
+compiled once for all the networks that need it.
+"""
 
-__all__ = ["CompiledNetwork", "apply", "dot", "encode", "matmul", "prepare", "quantize"]
+from macsim.kernels.casting import quantize
+from macsim.kernels.networks import CompiledNetwork, apply, encode
+from macsim.kernels.products import Prepared, dot, matmul, prepare
+from macsim.kernels.strategy import Strategy
+
+__all__ = [
+    "CompiledNetwork",
+    "Prepared",
+    "Strategy",
+    "apply",
+    "dot",
+    "encode",
+    "matmul",
+    "prepare",
+    "quantize",
+]

@@ -1,0 +1,85 @@
+"""The one compiled entry point, which takes blocks of rows through a table of steps.
+
+    x --step--> scratch A --step--> scratch B --step--> scratch A ... --step--> out
+
+    table   | function | its constants | bytes in a row of its output |     one line a step
+
+Steps are called by address, so a new chain of them needs no compiling.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from macsim.kernels.jit import kernel
+
+
+def _type_call(context: Any, address: Any, arguments: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(64)
+        function = builder.inttoptr(values[0], ir.FunctionType(word, [word] * 6).as_pointer())
+        return builder.call(function, [builder.extract_value(values[1], i) for i in range(6)])
+
+    return numba.int64(numba.int64, numba.types.UniTuple(numba.int64, 6)), lower
+
+
+def _type_address(context: Any, array: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(data, ir.IntType(64))
+
+    return numba.int64(array), lower
+
+
+def _type_claim(context: Any, counter: Any, amount: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", data, values[1], "monotonic")
+
+    return numba.int64(counter, numba.int64), lower
+
+
+_call, _address, _claim = map(intrinsic, (_type_call, _type_address, _type_claim))
+
+
+@kernel
+def _run_blocks(
+    table: NDArray[np.int64],
+    x: NDArray[np.uint8],
+    out: NDArray[np.uint8],
+    scratch: NDArray[np.uint8],
+    cursor: NDArray[np.int64],
+    block: int,
+) -> bool:
+    """Run blocks from row `cursor[0]` on, which threads share. False if a step refuses its input."""
+    rows, steps = x.shape[0], table.shape[0]
+    while True:
+        first = _claim(cursor, block)
+        if first >= rows:
+            return True
+        count = block if first + block < rows else rows - first
+        stride = x.shape[1]
+        source = _address(x) + first * stride
+        for step in range(steps):
+            width = table[step, 2]
+            target = _address(scratch) + (step & 1) * scratch.shape[1]
+            if step == steps - 1:
+                target = _address(out) + first * width
+            if _call(table[step, 0], (table[step, 1], source, stride, target, width, count)):
+                return False
+            source, stride = target, width
+
+
+@functools.cache
+def entry() -> Callable[..., bool]:
+    """`_run_blocks` without Numba's dispatch on types. Every array must be in C order."""
+    data = numba.uint8[:, ::1]
+    types = numba.int64[:, ::1], data, data, data, numba.int64[::1], numba.int64
+    compiled: Callable[..., bool] = _run_blocks.compile(types)  # type: ignore[attr-defined]
+    return compiled

@@ -1,0 +1,84 @@
+"""Whole integer networks as one program, and their encodings and stages one at a time."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from macsim.fixed import Encoding
+from macsim.fixed.arrays import Codes, Values, finite, integers, numbers
+from macsim.kernels import lowering
+from macsim.kernels.products import matmul
+from macsim.kernels.program import Product, Program
+from macsim.kernels.step import Op
+from macsim.kernels.strategy import Strategy, choose
+from macsim.kernels.vectors import Lane
+from macsim.network import IntegerNetwork, MacStage, Stage
+from macsim.network.interface import as_rows
+
+_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_explain_values = partial(finite, name="x")
+
+
+def encode(encoding: Encoding, values: ArrayLike) -> Codes:
+    """The codes `[rows][channels]` for rows of real values, in the format's dtype."""
+    x, channels = numbers(values, "x"), encoding.channels
+    ops = lowering.encode(encoding)
+    program = Program(ops, x.dtype, channels, encoding.format.dtype, _explain_values)
+    return program(as_rows(x, channels), x)
+
+
+def apply(stage: Stage, codes: ArrayLike) -> Codes:
+    """One stage's output for `codes[rows][channels]`: as `matmul` gives it, or else as int64."""
+    x = as_rows(integers(codes, "x"), stage.inputs)
+    if isinstance(stage, MacStage):
+        return matmul(x, stage.weights, stage.mac, stage.bias)
+    ops = lowering.channel_stage(stage, int(x.min(initial=0)), int(x.max(initial=0)))
+    return Program(ops, x.dtype, stage.inputs, _INT64)(x, x)
+
+
+class CompiledNetwork:
+    """A network with its weights packed. Each block of rows passes every stage while in cache.
+
+    `strategies` holds the kernel of each MAC stage. Any number of threads may run it at once.
+    """
+
+    def __init__(self, network: IntegerNetwork) -> None:
+        self.network = network
+        self.strategies: tuple[Strategy, ...] = ()
+        self._parts: list[Op | Product] = []
+        format = network.input.format
+        for stage in network.stages:
+            if isinstance(stage, MacStage):
+                strategy, product = choose(
+                    stage.weights, stage.mac, stage.bias, stage.output.format
+                )
+                self.strategies += (strategy,)
+                self._parts.append(product)
+            else:
+                self._parts += lowering.channel_stage(stage, format.min, format.max)
+            format = stage.output.format
+        self._inputs = network.inputs
+        self._on_codes: dict[np.dtype[Any], Program] = {}
+        self._on_values: dict[np.dtype[Any], Program] = {}
+
+    def run_codes(self, codes: ArrayLike) -> Codes:
+        """The output codes `[rows][outputs]`, as int64, for rows of input codes."""
+        x = integers(codes, "x")
+        if (program := self._on_codes.get(x.dtype)) is None:
+            format = self.network.input.format
+            parts = [*lowering.check_codes(format, Lane.of(x.dtype)), *self._parts]
+            program = Program(parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x"))
+            self._on_codes[x.dtype] = program
+        return program(as_rows(x, self._inputs), x)
+
+    def run(self, values: ArrayLike) -> Values:
+        """The outputs `[rows][outputs]` as real values, for rows of real values."""
+        x = numbers(values, "x")
+        if (program := self._on_values.get(x.dtype)) is None:
+            first, last = lowering.encode(self.network.input), lowering.decode(self.network.output)
+            parts = [*first, *self._parts, *last]
+            program = Program(parts, x.dtype, self._inputs, _FLOAT64, _explain_values)
+            self._on_values[x.dtype] = program
+        return program(as_rows(x, self._inputs), x)
