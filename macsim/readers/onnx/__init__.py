@@ -1,0 +1,5 @@
+"""Dense models from ONNX files."""
+
+from macsim.readers.onnx.graph import read_onnx
+
+__all__ = ["read_onnx"]

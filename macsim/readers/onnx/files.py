@@ -1,0 +1,64 @@
+"""An ONNX file and its weights files, read into one message."""
+
+from pathlib import Path
+
+import onnx
+import onnx.inliner
+
+from macsim.errors import MacsimError
+
+_KEEP_TOGETHER = "keep the model and its weights file together in one folder, as exported"
+
+
+def load(path: Path) -> onnx.ModelProto:
+    """The model, with every tensor in memory and its own functions expanded.
+
+    `onnx.checker` is not run, since it refuses files that real exporters write.
+    """
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise MacsimError(f"cannot read the file ({error.strerror}); check the path") from None
+    if not content:
+        raise MacsimError("the file is empty; export the model again")
+    try:
+        proto = onnx.load_model_from_string(content)
+    except Exception:  # Protobuf's parsers differ in what they raise.
+        proto = onnx.ModelProto()
+    # The operator sets are stored after the graph, so a cut between two fields loses them.
+    if not proto.graph.output or not proto.opset_import:
+        raise MacsimError("the file is truncated, or is not an ONNX model; copy or export it again")
+    attached = [attribute.t for node in proto.graph.node for attribute in node.attribute]
+    for tensor in (*proto.graph.initializer, *attached):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            tensor.raw_data = _external_bytes(tensor, path)
+            tensor.data_location = onnx.TensorProto.DEFAULT
+            del tensor.external_data[:]
+    try:
+        return onnx.inliner.inline_local_functions(proto) if proto.functions else proto
+    except Exception as error:  # These come from C++, under several types.
+        raise MacsimError(f"its functions are malformed ({error}); export it again") from None
+
+
+def _external_bytes(tensor: onnx.TensorProto, model: Path) -> bytes:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    subject = f"the weights file {location!r}, which holds {tensor.name!r},"
+    try:
+        path = (model.parent / location).resolve()
+        # A download cache links the model and its weights into another folder together.
+        if not any(map(path.is_relative_to, (model.parent.resolve(), model.resolve().parent))):
+            raise MacsimError(f"{subject} is outside the model's folder; {_KEEP_TOGETHER}")
+        if not path.is_file():
+            raise MacsimError(f"{subject} is missing; {_KEEP_TOGETHER}")
+        size, start = path.stat().st_size, int(entries.get("offset", 0))
+        end = start + int(entries["length"]) if "length" in entries else max(size, start)
+        if not 0 <= start <= end <= size:
+            raise MacsimError(f"{subject} has {size} bytes but needs {end}; copy it again")
+        with path.open("rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+    except MacsimError:
+        raise
+    except (OSError, RuntimeError, ValueError) as error:
+        raise MacsimError(f"{subject} cannot be read ({error}); export the model again") from None

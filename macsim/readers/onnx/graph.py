@@ -1,0 +1,194 @@
+"""The walk through a graph, from its one input to a `Model`."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from macsim.errors import MacsimError
+from macsim.network import Model, Source
+from macsim.readers.onnx import classifier, constants, files, layers, layout
+from macsim.readers.onnx.chain import Chain, Decision, Operand
+from macsim.readers.onnx.node import BRANCHES, HIDDEN, Handler, Node, Refusal, is_real
+from macsim.readers.onnx.reference import Reference
+
+HANDLERS: dict[str, Handler] = layers.HANDLERS | layout.HANDLERS | classifier.HANDLERS
+
+# By a part of the operator's name. The first that matches is shown.
+_REMEDIES = {
+    ("Quant", "QLinear", "Integer"): "export the model before it is quantized",
+    ("Conv", "Pool"): "use dense layers only",
+    ("Tanh", "Relu", "elu", "Elu", "Clip", "Sigmoid", "Soft", "Swish", "Erf"): HIDDEN,
+    ("",): "export a chain of dense layers (Gemm or MatMul) with ReLU between them",
+}
+
+
+def read_onnx(path: str | os.PathLike[str]) -> Model:
+    """The chain of dense layers in an ONNX file, with constants and affine steps folded in."""
+    try:
+        return _read(Path(path))
+    except MacsimError as error:
+        raise MacsimError(f"{path}: {error}") from None
+
+
+def _read(path: Path) -> Model:
+    proto = files.load(path)
+    opsets = {
+        "" if one.domain == "ai.onnx" else one.domain: one.version for one in proto.opset_import
+    }
+    nodes = _needed(proto.graph)
+    operands: dict[str, Operand] = {t.name: constants.stored(t) for t in proto.graph.initializer}
+    start = _input(proto.graph, nodes, operands)
+    operands[start.tensor] = start
+    givers: dict[str, str] = {}
+    for one in nodes:
+        node = Node(one, operands, opsets)
+        operands.update(_outputs(node, opsets))
+        givers.update(dict.fromkeys(one.output, str(node)))
+
+    scores, decision = _ends(proto.graph, operands, givers)
+    classes = scores.classes if decision is None else decision.classes
+    kept = scores if classes is None and scores.head is None else _single_score(scores)
+    if kept is not scores and scores.head == "softmax":
+        kept = replace(kept.affine(2.0, 0.0), head="sigmoid")  # softmax(-z, z)[1] is sigmoid(2z).
+    reference = Reference(
+        name=str(path),
+        proto=proto,
+        nodes=nodes,
+        opsets=opsets,
+        input=start,
+        computed={name for name, one in operands.items() if isinstance(one, Chain)},
+        reals={
+            k for k, one in operands.items() if isinstance(one, np.ndarray) and is_real(one.dtype)
+        },
+        scores=scores.tensor,
+        columns=slice(-kept.width, None),
+        labels=None if decision is None else decision.tensor,
+    )
+    return Model(
+        kept.layers,
+        head=kept.head,
+        classes=None if classes is None else classes.tolist(),
+        source=Source(path.name, "onnx.reference.ReferenceEvaluator", reference),
+    )
+
+
+def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes that some output depends on, in order."""
+    wanted, nodes = {output.name for output in graph.output}, []
+    for node in reversed(graph.node):
+        if wanted.intersection(node.output):
+            wanted.update(filter(None, node.input))
+            nodes.append(node)
+            node.domain = "" if node.domain == "ai.onnx" else node.domain
+    return nodes[::-1]
+
+
+def _input(
+    graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto], stored: Mapping[str, Operand]
+) -> Chain:
+    """The graph's input. A batch of any size is read as a batch of one row."""
+    inputs = [one for one in graph.input if one.name not in stored]
+    if len(inputs) > 1:
+        inputs = [one for one in inputs if any(one.name in node.input for node in nodes)]
+    if len(inputs) != 1:
+        raise MacsimError(
+            f"the graph has {len(inputs)} inputs, {[one.name for one in inputs]}; "
+            "export it with its weights, and with all features in one tensor"
+        )
+    name = inputs[0].name
+    sizes = [max(size.dim_value, 0) for size in inputs[0].type.tensor_type.shape.dim] or [0, 0]
+    if len(sizes) == 2 and not sizes[1]:
+        sizes[1] = _first_depth(nodes, stored)
+    if not all(sizes[1:]):
+        raise MacsimError(
+            f"the size of a row of the input {name!r} is not stated; "
+            "export the model with every axis but the first fixed"
+        )
+    shape = (sizes[0] or 1, *sizes[1:])
+    width = math.prod(shape[1:] or shape)
+    return Chain(name, shape, np.ones(width), np.zeros(width))
+
+
+def _first_depth(nodes: Sequence[onnx.NodeProto], stored: Mapping[str, Operand]) -> int:
+    """How many inputs the first matrix product takes, or 0 if that is not plain to see."""
+    for node in nodes:
+        if node.op_type in ("Gemm", "MatMul") and len(node.input) > 1:
+            weights = stored.get(node.input[1])
+            transposed = any(one.name == "transB" and one.i for one in node.attribute)
+            sizes = weights.shape if isinstance(weights, np.ndarray) else ()
+            return int(sizes[-1 if transposed else 0]) if sizes else 0
+    return 0
+
+
+def _outputs(node: Node, opsets: Mapping[str, int]) -> dict[str, Operand]:
+    """What the node gives, by tensor name."""
+    try:
+        inputs = [node.operand(i) for i in range(len(node.proto.input)) if node.has(i)]
+        result: Operand | tuple[Operand, ...]
+        if all(isinstance(one, np.ndarray) for one in inputs) and constants.foldable(node):
+            result = constants.fold(node, opsets)
+        elif node.operator in HANDLERS:
+            with np.errstate(all="ignore"):  # A layer refuses what is not finite.
+                result = HANDLERS[node.operator](node)
+        else:
+            remedy = next(
+                r for parts, r in _REMEDIES.items() if any(p in node.operator for p in parts)
+            )
+            raise MacsimError(f"this operator is not supported; {remedy}")
+        for name in node.unread:
+            raise MacsimError(f"its attribute {name!r} is not supported; export without it")
+    except Refusal:
+        raise
+    except MacsimError as error:
+        raise Refusal(f"{node}: {error}") from None
+    except (IndexError, KeyError, TypeError, ValueError) as error:
+        raise Refusal(f"{node}: it is malformed ({error}); export the model again") from None
+    results = result if isinstance(result, tuple) else (result,)
+    return {name: _named(one, name) for name, one in zip(node.proto.output, results, strict=False)}
+
+
+def _named(operand: Operand, name: str) -> Operand:
+    if isinstance(operand, np.ndarray) or (isinstance(operand, Chain) and operand.normalized):
+        return operand
+    return replace(operand, tensor=name)
+
+
+def _ends(
+    graph: onnx.GraphProto, operands: Mapping[str, Operand], givers: Mapping[str, str]
+) -> tuple[Chain, Decision | None]:
+    """The scores and the labels, if any, of a graph whose outputs all come from the same scores."""
+    ends: dict[str, Chain] = {}
+    decision = None
+    for name in (output.name for output in graph.output):
+        match operands.get(name):
+            case Decision() as decision:
+                ends[name] = decision.scores
+            case Chain() as chain:
+                ends[name] = chain.closed()
+            case None:
+                raise MacsimError(f"its output {name!r} is never computed; export the model again")
+    if not any(name in givers for name in ends):
+        raise MacsimError("no output is computed from the input; export a model with a layer")
+    first, *others = ends
+    for name in others:
+        if _single_score(ends[name]).layers != _single_score(ends[first]).layers:
+            raise MacsimError(
+                f"{givers.get(name, 'the input')} gives the output {name!r}, which branches off "
+                f"from the output {first!r}; {BRANCHES}"
+            )
+    fullest = max(ends.values(), key=lambda one: (one.classes is not None, one.head is not None))
+    return fullest, decision
+
+
+def _single_score(chain: Chain) -> Chain:
+    """A binary classifier's scores `(-z, z)` as `z` alone, which needs half the hardware."""
+    last = chain.layers[-1]
+    mirrored = chain.width == 2 and not (last.weights.sum(axis=1).any() or last.bias.sum())
+    if mirrored and last.activation == "none" and chain.head != "log_softmax":
+        return chain.with_last(last.weights[:, 1:], last.bias[1:])
+    return chain

@@ -1,0 +1,131 @@
+"""The operators that make up layers: matrix products, per-channel affine steps, activations."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Values, finite
+from macsim.readers.onnx.chain import Chain
+from macsim.readers.onnx.node import Handler, Node, check_row_axis
+
+INFERENCE = "export the model in inference mode"
+
+
+def affine(chain: Chain, gain: Values | float, offset: Values | float) -> Chain:
+    """`chain * gain + offset`, broadcast as ONNX does, where that treats all rows alike."""
+    shape = np.broadcast_shapes(chain.shape, np.shape(gain), np.shape(offset))
+    if np.prod(shape) == np.prod(chain.shape):
+        both = [np.broadcast_to(one, shape).reshape(-1, chain.width) for one in (gain, offset)]
+        if all((rows == rows[0]).all() for rows in both):
+            return replace(chain, shape=shape).affine(both[0][0], both[1][0])
+    raise MacsimError(
+        f"its constant is not one number for each channel of the shape {list(chain.shape)}; "
+        "use the same constants for every row"
+    )
+
+
+def product(node: Node, weights: Values) -> Chain:
+    """The node's first operand times `weights[inputs][neurons]`."""
+    chain = node.chain()
+    check_row_axis(chain, -1)
+    if weights.ndim != 2 or len(weights) != chain.width:
+        raise MacsimError(
+            f"its weights have shape {list(weights.shape)}, but a row has {chain.width} values; "
+            "export the model again"
+        )
+    return chain.dense(weights, node.name)
+
+
+def gemm(node: Node) -> Chain:
+    node.require("transA", 0, "put the rows first, as in x @ weights")
+    node.attribute("broadcast")  # Before opset 7, broadcasting had to be asked for.
+    node.chain()
+    weights = node.reals(1).T if node.attribute("transB", 0) else node.reals(1)
+    chain, beta = product(node, weights * node.attribute("alpha", 1.0)), node.attribute("beta", 1.0)
+    return affine(chain, 1.0, beta * node.reals(2)) if node.has(2) else chain
+
+
+def matmul(node: Node) -> Chain:
+    node.chain()
+    weights = node.reals(1)
+    if weights.ndim != 1:
+        return product(node, weights)
+    chain = product(node, weights[:, None])
+    return replace(chain, shape=chain.shape[:-1])
+
+
+def linear(node: Node, neurons: int | None = None) -> Chain:
+    """The layer held in the attributes of a LinearClassifier or LinearRegressor."""
+    weights = finite(node.attribute("coefficients", []), "coefficients")
+    bias = finite(node.attribute("intercepts", [0.0]), "intercepts")
+    return affine(product(node, weights.reshape(neurons or -1, node.chain().width).T), 1.0, bias)
+
+
+def linear_regressor(node: Node) -> Chain:
+    node.require("post_transform", "NONE", "export the regressor without it")
+    return linear(node, node.attribute("targets", 1))
+
+
+def arithmetic(node: Node) -> Chain:
+    """Add, Sub, Mul or Div, with a constant on either side."""
+    side = int(isinstance(node.operand(0), np.ndarray))
+    constant, chain = node.reals(1 - side), node.scores(side)
+    node.attribute("broadcast")
+    node.require("axis", len(chain.shape) - constant.ndim, "export with opset 7 or later")
+    if node.operator == "Sub" and side and chain.head == "sigmoid" and (constant == 1).all():
+        return affine(chain, -np.ones_like(constant), 0.0)  # 1 - sigmoid(z) is sigmoid(-z).
+    chain = node.chain(side)
+    match node.operator:
+        case "Add":
+            return affine(chain, 1.0, constant)
+        case "Sub":
+            return affine(chain, -1.0, constant) if side else affine(chain, 1.0, -constant)
+        case "Mul":
+            return affine(chain, constant, 0.0)
+    if side or not constant.all():
+        divisor = "a computed value" if side else "zero"
+        raise MacsimError(f"it divides by {divisor}; divide only by constants other than zero")
+    return affine(chain, 1 / constant, 0.0)
+
+
+def scaler(node: Node) -> Chain:
+    scale = finite(node.attribute("scale", [1.0]), "scale")
+    return affine(node.chain(), scale, -scale * finite(node.attribute("offset", [0.0]), "offset"))
+
+
+def batch_normalization(node: Node) -> Chain:
+    node.require("training_mode", 0, INFERENCE)
+    node.require("is_test", 1, INFERENCE)
+    node.require("spatial", 1, "export with opset 9 or later")
+    node.attribute("momentum")  # It acts only in training.
+    chain = node.chain()
+    along_channels = (-1,) + (1,) * (len(chain.shape) - 2)
+    scale, bias, mean, variance = (node.reals(i).reshape(along_channels) for i in range(1, 5))
+    variance = variance + node.attribute("epsilon", 1e-5)
+    if (variance <= 0).any():
+        raise MacsimError("a variance is not positive; train or export the model again")
+    gain = scale / np.sqrt(variance)
+    return affine(chain, gain, bias - mean * gain)
+
+
+def dropout(node: Node) -> Chain:
+    node.require("is_test", 1, INFERENCE)
+    if node.has(2) and node.constant(2).any():
+        raise MacsimError(f"it drops values at random; {INFERENCE}")
+    node.attribute("ratio")  # These two act only in training.
+    node.attribute("seed")
+    return node.scores()
+
+
+HANDLERS: dict[str, Handler] = {
+    "Gemm": gemm,
+    "MatMul": matmul,
+    "LinearRegressor": linear_regressor,
+    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), arithmetic),
+    "Neg": lambda node: node.chain().affine(-1.0, 0.0),
+    "Scaler": scaler,
+    "BatchNormalization": batch_normalization,
+    "Dropout": dropout,
+    "Relu": lambda node: node.chain().activate("relu"),
+}
