@@ -1,1 +1,9 @@
-"""."""
+"""Amaranth components. Each is a `wiring.Component` that can be used in any design."""
+
+from macsim.hdl.axi import AxiStream
+from macsim.hdl.mac import MacCell
+from macsim.hdl.neuron import StepNeuron
+from macsim.hdl.vector import VectorEngine
+from macsim.hdl.verilog import to_verilog
+
+__all__ = ["AxiStream", "MacCell", "StepNeuron", "VectorEngine", "to_verilog"]

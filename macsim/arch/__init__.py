@@ -1,1 +1,7 @@
-"""."""
+"""Architectures, and the schedules that feed both the cycle models and the hardware."""
+
+from macsim.arch.spec import DEFAULT_ARCH, Vector, parse_arch
+from macsim.arch.timing import LayerTiming, Timing
+from macsim.arch.vector import VectorSchedule
+
+__all__ = ["DEFAULT_ARCH", "LayerTiming", "Timing", "Vector", "VectorSchedule", "parse_arch"]

@@ -64,6 +64,12 @@ class Mac:
         """How many low bits each product loses. If negative, how many zeros it gains."""
         return self.x.frac + self.w.frac - self.frac
 
+    @property
+    def product_range(self) -> tuple[int, int]:
+        """The lowest and highest product of two codes, before any rounding."""
+        corners = [x * w for x in (self.x.min, self.x.max) for w in (self.w.min, self.w.max)]
+        return min(corners), max(corners)
+
     def check_bias(self, bias: ArrayLike | None, neurons: int) -> Codes:
         """One accumulator code for each neuron, from as many, from one for all, or from None."""
         codes = integers(0 if bias is None else bias, "bias")

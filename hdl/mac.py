@@ -1,0 +1,129 @@
+"""Multiply-accumulate hardware: a bank of lanes, and the single cell that is one such lane."""
+
+from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from macsim.arch.datapath import Datapath, Rule, covering
+from macsim.errors import MacsimError
+from macsim.fixed import Format, Mac
+from macsim.hdl.codes import fit, from_port, rescale, shape_of
+from macsim.hdl.pipeline import choose, delay, register
+
+
+def accumulate(
+    m: Module,
+    datapath: Datapath,
+    x: list[Value],
+    w: list[list[Value]],
+    biases: list[Value],
+    *,
+    valid: Value,
+    first: Value,
+    rule: Value,
+) -> list[Signal]:
+    """Lanes that each add `x · w[lane]` to an accumulator, `datapath.latency` clocks later.
+
+    `first` starts a sum at the bias. The biases are used in the clock before the accumulators
+    change, so they come `datapath.latency - 1` clocks after the operands.
+    """
+    rules, before_sum = datapath.rules, datapath.latency - 1
+    valid = delay(m, valid, before_sum, "mac_valid", reset=True)
+    first = delay(m, first, before_sum, "mac_first")
+    product_rule = sum_rule = rule
+    if len(rules) > 1:
+        product_rule = delay(m, rule, 2, "product_rule")
+        sum_rule = delay(m, product_rule, before_sum - 2, "sum_rule")
+
+    x = [register(m, code, f"x{k}", shape_of(datapath.x)) for k, code in enumerate(x)]
+    accumulators = []
+    for lane, (weights, bias) in enumerate(zip(w, biases, strict=True)):
+        terms = []
+        for k, (code, weight) in enumerate(zip(x, weights, strict=True)):
+            weight = register(m, weight, f"lane{lane}_w{k}", shape_of(datapath.w))
+            term = register(m, code * weight, f"lane{lane}_product{k}")
+            if datapath.rescales:
+                rounded = [rescale(term, one.shift, one.rounding) for one in rules]
+                term = register(m, choose(product_rule, rounded), f"lane{lane}_rounded{k}")
+            terms.append(term)
+        for level in range((datapath.width - 1).bit_length()):
+            terms = [
+                register(m, sum(terms[k + 1 : k + 2], terms[k]), f"lane{lane}_tree{level}_{k // 2}")
+                for k in range(0, len(terms), 2)
+            ]
+        acc = Signal(shape_of(datapath.acc), name=f"lane{lane}_acc", reset_less=True)
+        total = Mux(first, bias, acc) + terms[0]
+        kept = [fit(total, one.limit, one.overflow) if one.limit else total for one in rules]
+        with m.If(valid):
+            m.d.sync += acc.eq(choose(sum_rule, kept))
+        accumulators.append(acc)
+    return accumulators
+
+
+class MacCell(wiring.Component):
+    """One multiply-accumulate a clock, exactly as `mac` specifies.
+
+    A `Mac` with no `acc` needs `depth`, the most products in one sum. Its accumulator then holds
+    any such sum together with a bias that is no larger.
+
+    Ports, all codes:
+        x, w: the operands, taken on a clock where `valid` is high.
+        first: with `valid`, this product starts a new sum at `bias`.
+        bias: in the accumulator's format, taken with `first`.
+        acc: includes a product `latency` clocks after its operands were taken.
+        en: low freezes the cell. It is high if left unconnected in Amaranth.
+    """
+
+    x: Signal
+    w: Signal
+    bias: Signal
+    valid: Signal
+    first: Signal
+    en: Signal
+    acc: Signal
+
+    def __init__(self, mac: Mac, depth: int | None = None) -> None:
+        self.mac = mac
+        if mac.acc is not None:
+            self.format = mac.acc
+        elif depth is not None and depth >= 1:
+            low, high = mac.product_range
+            self.format = Format.covering(2 * depth * low, 2 * depth * high, mac.frac, signed=True)
+        else:
+            raise MacsimError(
+                "an exact MacCell needs `depth`, the most products in a sum, to size its "
+                "accumulator; give a depth of 1 or more, or a Mac with an `acc`"
+            )
+        operands = covering([mac.x]), covering([mac.w])
+        self._datapath = Datapath(*operands, self.format, rules=(Rule.of(mac, True),))
+        super().__init__(
+            {
+                "x": In(shape_of(mac.x)),
+                "w": In(shape_of(mac.w)),
+                "bias": In(shape_of(self.format)),
+                "valid": In(1),
+                "first": In(1),
+                "en": In(1, init=1),
+                "acc": Out(shape_of(self.format)),
+            }
+        )
+
+    @property
+    def latency(self) -> int:
+        """3 clocks, or 4 if products are rounded or shifted."""
+        return self._datapath.latency
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        [acc] = accumulate(
+            m,
+            self._datapath,
+            [from_port(self.x, self.mac.x)],
+            [[from_port(self.w, self.mac.w)]],
+            [delay(m, self.bias, self.latency - 1, "bias")],
+            valid=self.valid,
+            first=self.first,
+            rule=Value.cast(0),
+        )
+        m.d.comb += self.acc.eq(acc)
+        return EnableInserter(self.en)(m)

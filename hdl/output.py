@@ -1,0 +1,150 @@
+"""The units of the output stage. Each takes one neuron a clock, with that neuron's parameters."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from amaranth.hdl import Const, Module, Mux, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from macsim.arch.datapath import covering
+from macsim.arch.output import Unit
+from macsim.fixed import Format
+from macsim.hdl.codes import clamp, rounding_term, shape_of
+from macsim.hdl.pipeline import choose, counter, delay, register, wire
+from macsim.hdl.rom import read_table
+from macsim.network import ChannelStage, Requantize, Thresholds
+
+
+def neuron_signature(format: Format, layers: int) -> wiring.Signature:
+    """One neuron's code on its way out. `last` marks a layer's last neuron."""
+    return wiring.Signature(
+        {
+            "code": Out(shape_of(format)),
+            "layer": Out(range(max(layers, 2))),
+            "last": Out(1),
+            "valid": Out(1),
+        }
+    )
+
+
+def _later(m: Module, value: Value, clocks: int, name: str) -> Value:
+    """A table entry, delayed unless it is a constant."""
+    return value if isinstance(value, Const) else delay(m, value, clocks, name)
+
+
+def _requantize(
+    m: Module, stages: Sequence[Requantize], format: Format, x: Value, address: Value
+) -> Value:
+    def column(of: Callable[[Requantize], Any]) -> list[int]:
+        return np.concatenate([of(stage) for stage in stages]).tolist()  # type: ignore[no-any-return]
+
+    shifts = column(lambda stage: stage.shift)
+    roundings = [stage.rounding for stage in stages for _ in range(stage.inputs)]
+    modes = sorted(set(zip(shifts, roundings, strict=True)))
+    columns = {
+        "slope": column(lambda stage: stage.multiplier),
+        "mode": [modes.index(mode) for mode in zip(shifts, roundings, strict=True)],
+        "zero_point": column(lambda stage: stage.output.zero_point),
+        "low": column(lambda stage: stage.low),
+        "high": column(lambda stage: stage.high),
+    }
+    if (negative := column(lambda stage: stage.negative_multiplier)) != columns["slope"]:
+        columns["negative_slope"] = negative
+
+    # Clock 1: fetch the parameters.
+    entry = read_table(m, "parameters", address, columns)
+    slope = entry["slope"]
+    if "negative_slope" in entry:
+        slope = Mux(x < 0, entry["negative_slope"], slope)
+    # Clock 2: multiply.
+    product = register(m, x * slope, "product")
+    mode = _later(m, entry["mode"], 1, "mode")
+    # Clock 3: add what rounds it.
+    term = choose(mode, [rounding_term(product, shift, rounding) for shift, rounding in modes])
+    nudged = register(m, product + term, "nudged")
+    least = modes[0][0]
+    further = _later(m, choose(mode, [shift - least for shift, _ in modes]), 1, "shift")
+    # Clock 4: shift, and add the zero point.
+    zero_point = _later(m, entry["zero_point"], 2, "zero_point")
+    scaled = register(m, (nudged.shift_right(least) >> further) + zero_point, "scaled")
+    # Clock 5: clamp.
+    return clamp(scaled, _later(m, entry["low"], 3, "low"), _later(m, entry["high"], 3, "high"))
+
+
+def _thresholds(
+    m: Module, stages: Sequence[Thresholds], format: Format, x: Value, address: Value
+) -> Value:
+    count, never = max(stage.thresholds.shape[1] for stage in stages), format.max + 1
+    rows = [
+        [min(max(level, format.min), never) for level in row] + [never] * (count - len(row))
+        for stage in stages
+        for row in stage.thresholds.tolist()
+    ]
+    outputs = [stage.output.format for stage in stages for _ in range(stage.inputs)]
+    columns = {f"level{k}": [row[k] for row in rows] for k in range(count)}
+    columns["lowest"] = [output.min for output in outputs]
+    columns["bipolar"] = [int(output.bipolar) for output in outputs]
+
+    # Clock 1: fetch the thresholds.
+    entry = read_table(m, "thresholds", address, columns)
+    # Clock 2: compare.
+    reached = [register(m, x >= entry[f"level{k}"], f"reached{k}") for k in range(count)]
+    # Clock 3: count.
+    while len(reached) > 1:
+        reached = [sum(reached[k + 1 : k + 2], reached[k]) for k in range(0, len(reached), 2)]
+    steps = reached[0] << _later(m, entry["bipolar"], 1, "bipolar")
+    return _later(m, entry["lowest"], 1, "lowest") + steps
+
+
+#: Each takes the code as it is after clock 1, and returns the value for the unit's last register.
+_LOGIC: dict[type[ChannelStage], Callable[[Module, Any, Format, Value, Value], Value]] = {
+    Requantize: _requantize,
+    Thresholds: _thresholds,
+}
+
+
+class OutputUnit(wiring.Component):
+    """Applies one kind of stage to a stream of neurons, in `unit.latency` clocks.
+
+    Neurons must come in the network's order, since the unit counts them to find their parameters.
+
+    Ports: `i` and `o`, as in `neuron_signature`.
+    """
+
+    i: Any
+    o: Any
+
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        super().__init__(
+            {
+                "i": In(neuron_signature(unit.input, len(unit.stages))),
+                "o": Out(neuron_signature(unit.output, len(unit.stages))),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        unit, i, clocks = self.unit, self.i, self.unit.latency
+        uses = [int(stage is not None) for stage in unit.stages]
+        stages = [stage for stage in unit.stages if stage is not None]
+        format = covering(taken for taken, used in zip(unit.takes, uses, strict=True) if used)
+
+        neurons = sum(stage.inputs for stage in stages)
+        address = counter(m, neurons, i.valid & choose(i.layer, uses), "neuron")
+        code = register(m, i.code, "code_1")
+        x = wire(m, code, "x", shape_of(format))
+        result = _LOGIC[unit.kind](m, stages, format, x, address)
+
+        layer = delay(m, i.layer, clocks - 1, "layer")
+        if not all(uses):
+            result = Mux(choose(layer, uses), result, delay(m, code, clocks - 2, "bypass"))
+        m.d.comb += [
+            self.o.code.eq(register(m, result, "result", shape_of(unit.output))),
+            self.o.layer.eq(register(m, layer, f"layer_{clocks}")),
+            self.o.last.eq(delay(m, i.last, clocks, "last")),
+            self.o.valid.eq(delay(m, i.valid, clocks, "valid", reset=True)),
+        ]
+        return m

@@ -1,0 +1,195 @@
+"""The vector engine: a whole network on one bank of MAC lanes.
+
+i -> input ring ----+-> lanes -> drain -> output stage -+-> skid -> o
+                    |     ^                             |
+   activations -----+  weights, biases                  |
+        ^-----------------------------------------------+
+"""
+
+import itertools
+from typing import Any
+
+from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.memory import Memory
+from amaranth.lib.wiring import In, Out
+
+from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
+from macsim.arch.datapath import covering
+from macsim.errors import MacsimError
+from macsim.hdl.buffers import InputRing, SkidBuffer
+from macsim.hdl.codes import from_port, shape_of, to_port
+from macsim.hdl.mac import accumulate
+from macsim.hdl.output import OutputUnit, neuron_signature
+from macsim.hdl.pipeline import choose, counter, delay, index_signal, register, wire
+from macsim.hdl.rom import read_words
+from macsim.hdl.sequencer import Sequencer
+from macsim.network import IntegerNetwork
+
+MAX_MULTIPLIERS = 4096
+MAX_WEIGHT_BITS = 2**27
+
+
+class VectorEngine(wiring.Component):
+    """Runs `network` on `arch`, with every layer sharing the lanes and the weights in block RAM.
+
+    Ports, both `amaranth.lib.stream`s:
+        i: WIDTH input codes a beat. A row takes `ceil(inputs / WIDTH)` beats, and the spare
+            elements of its last beat are ignored.
+        o: one output `code` a beat, with `last` on a row's last.
+
+    No input reaches an output without passing a register. A reset drops the rows under way.
+    `accumulators` holds the lanes' registers, for simulations to watch, once elaborated.
+    """
+
+    i: Any
+    o: Any
+
+    def __init__(self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH) -> None:
+        self.schedule = schedule = VectorSchedule(network, arch)
+        multipliers = schedule.arch.multipliers
+        bits = sum(plan.busy for plan in schedule.plans) * multipliers * schedule.datapath.w.bits
+        for what, count, most, remedy in (
+            ("multipliers", multipliers, MAX_MULTIPLIERS, "fewer lanes"),
+            ("bits of weights", bits, MAX_WEIGHT_BITS, "narrower weights or a smaller model"),
+        ):
+            if count > most:
+                raise MacsimError(
+                    f"hardware for {schedule.arch} would hold {count:,} {what}, and the limit "
+                    f"is {most:,}; use {remedy}"
+                )
+        self.accumulators: list[Signal] = []
+        beat = data.ArrayLayout(shape_of(network.input.format), schedule.arch.width)
+        result = data.StructLayout({"code": shape_of(network.output.format), "last": 1})
+        super().__init__({"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))})
+
+    @property
+    def latency(self) -> int:
+        """Clocks from a row's first input beat to its last output beat, both included."""
+        return self.schedule.latency
+
+    @property
+    def cycles_per_row(self) -> int:
+        """Clocks between rows, when neither stream stalls."""
+        return self.schedule.cycles_per_row
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        schedule = self.schedule
+        m.submodules.input = ring = InputRing(self.i.payload.shape(), schedule.input_words)
+        m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())
+        wiring.connect(m, wiring.flipped(self.i), ring.i)
+        wiring.connect(m, skid.o, wiring.flipped(self.o))
+
+        # Everything between the two buffers stands still while the output is blocked.
+        advance = wire(m, skid.i.ready, "advance")
+        core = Module()
+        m.submodules.core = EnableInserter(advance)(core)
+        core.submodules.sequencer = beat = Sequencer(schedule)
+        m.d.comb += [
+            beat.input_available.eq(ring.available),
+            ring.read.eq(advance & beat.issue & (beat.layer == 0)),
+            ring.consume.eq(beat.last_fold),
+            ring.rewind.eq(beat.last & ~beat.last_fold),
+        ]
+
+        layers = len(schedule.plans)
+        formats = [layer.formats[-1] for layer in schedule.layers]
+        result = neuron_signature(covering(formats), layers).create(path=("result",))
+        x = [from_port(code, schedule.network.input.format) for code in ring.word]
+        if layers > 1:
+            hidden = self._activations(core, beat.address, result)
+            from_input = register(core, beat.layer == 0, "from_input")
+            x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
+        self.accumulators = self._lanes(core, beat, x)
+
+        neurons = self._drain(core, beat)
+        for number, unit in enumerate(schedule.units):
+            name = f"{unit.kind.__name__.lower()}{number}"
+            core.submodules[name] = stage = OutputUnit(unit)
+            wiring.connect(core, neurons, stage.i)
+            neurons = stage.o
+        wiring.connect(core, neurons, wiring.flipped(result))
+        m.d.comb += [
+            skid.i.valid.eq(result.valid & (result.layer == layers - 1)),
+            skid.i.payload.code.eq(to_port(result.code, formats[-1])),
+            skid.i.payload.last.eq(result.last),
+        ]
+        return m
+
+    def _activations(self, m: Module, address: Value, result: Any) -> list[Value]:
+        """The hidden layers' outputs: written an element at a time, read a word at a time."""
+        schedule, width = self.schedule, self.schedule.arch.width
+        shape = shape_of(covering(layer.formats[-1] for layer in schedule.layers[:-1]))
+        words = max(schedule.activation_words, 2)
+        m.submodules.activations = memory = Memory(shape=shape.width * width, depth=words, init=[])
+        write, read = memory.write_port(granularity=shape.width), memory.read_port()
+
+        word = index_signal(words, "write_word")
+        element = Signal(width, name="write_element", init=1)
+        hidden = result.valid & (result.layer != len(schedule.plans) - 1)
+        m.d.comb += [
+            write.addr.eq(word),
+            write.data.eq(wire(m, result.code, "activation", shape).replicate(width)),
+            write.en.eq(Mux(hidden, element, 0)),
+            read.addr.eq(address),
+        ]
+        starts = [plan.writes for plan in schedule.plans[1:-1]]
+        with m.If(hidden & result.last):
+            m.d.sync += [word.eq(choose(result.layer, [*starts, 0])), element.eq(1)]
+        with m.Elif(hidden):
+            m.d.sync += [word.eq(word + element[-1]), element.eq(element.rotate_left(1))]
+        return list(data.View(data.ArrayLayout(shape, width), read.data))
+
+    def _lanes(self, m: Module, beat: Sequencer, x: list[Value]) -> list[Signal]:
+        """The weight and bias memories and the lanes. `x` comes one clock after its beat."""
+        schedule, datapath = self.schedule, self.schedule.datapath
+        lanes, words = schedule.arch.lanes, len(schedule.weights)
+        address = counter(m, words, beat.issue, "weight_address")
+        rows = schedule.weights.reshape(words, -1).tolist()
+        w = read_words(m, "weights", address, rows, [shape_of(datapath.w)] * len(rows[0]))
+
+        # A fold's biases are fetched in the clock before its first products are added.
+        starting = delay(m, beat.issue & beat.first, datapath.latency - 1, "starting", reset=True)
+        fold = counter(m, len(schedule.biases), starting, "bias_address")
+        biases = read_words(
+            m, "biases", fold, schedule.biases.tolist(), [shape_of(datapath.acc)] * lanes
+        )
+        rule = choose(beat.layer, [plan.rule for plan in schedule.plans])
+        return accumulate(
+            m,
+            datapath,
+            x,
+            [w[lane::lanes] for lane in range(lanes)],
+            biases,
+            valid=register(m, beat.issue, "fetched", reset=True),
+            first=register(m, beat.first, "fetched_first"),
+            rule=register(m, rule, "fetched_rule") if len(datapath.rules) > 1 else rule,
+        )
+
+    def _drain(self, m: Module, beat: Sequencer) -> Any:
+        """A shift register that takes a finished fold at once and hands on one neuron a clock."""
+        schedule, lanes = self.schedule, self.schedule.arch.lanes
+        clocks = 1 + schedule.datapath.latency
+        done = delay(m, beat.issue & beat.last, clocks, "fold_done", reset=True)
+        layer = delay(m, beat.layer, clocks, "fold_layer")
+        last_fold = delay(m, beat.last_fold, clocks, "fold_last")
+
+        out = neuron_signature(schedule.datapath.acc, len(schedule.plans)).create(path=("drain",))
+        codes = [Signal.like(acc, name=f"drain{k}") for k, acc in enumerate(self.accumulators)]
+        left = index_signal(lanes, "drain_left")
+        ends_layer = Signal(name="drain_ends_layer")
+        m.d.comb += [out.code.eq(codes[0]), out.last.eq(ends_layer & (left == 0))]
+        with m.If(done):
+            last_lanes = choose(layer, [plan.last_lanes - 1 for plan in schedule.plans])
+            m.d.sync += [code.eq(acc) for code, acc in zip(codes, self.accumulators, strict=True)]
+            m.d.sync += [
+                out.valid.eq(1),
+                out.layer.eq(layer),
+                ends_layer.eq(last_fold),
+                left.eq(Mux(last_fold, last_lanes, lanes - 1)),
+            ]
+        with m.Elif(out.valid):
+            m.d.sync += [code.eq(above) for code, above in itertools.pairwise(codes)]
+            m.d.sync += [out.valid.eq(left != 0), left.eq(left - 1)]
+        return out

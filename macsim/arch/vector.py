@@ -1,0 +1,182 @@
+"""The vector unit's schedule: its folds, its waits, its memory images and its closed-form timing.
+
+A layer runs in *folds* of up to LANES neurons. A fold takes one *beat* for every WIDTH inputs,
+and its accumulators then drain through the output stage, one a clock, while the next fold runs.
+Both hazards are settled here, as fixed waits, so the hardware needs no scoreboard:
+
+- a fold must not finish before the one before it has drained;
+- a beat must not read activations that the output stage has yet to write.
+
+A late input only delays beats, and a blocked output freezes the whole engine. Neither can bring
+two events closer together, so the waits hold under any traffic.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from macsim.arch.datapath import Datapath, Rule, covering
+from macsim.arch.output import plan_units
+from macsim.arch.spec import Vector, parse_arch
+from macsim.arch.timing import LayerTiming, Timing
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Codes
+from macsim.network import IntegerNetwork, Layer, MacStage
+from macsim.network.stages import MAX_SHIFT
+
+
+@dataclass(frozen=True)
+class LayerPlan:
+    """The sequencer's program for one layer."""
+
+    folds: int
+    beats: int  #: in each fold
+    last_lanes: int  #: lanes in use in the last fold
+    lead: int  #: idle clocks before the first fold
+    gap: int  #: idle clocks before each later fold
+    reads: int  #: where its inputs start in the activation memory
+    writes: int  #: where its outputs start there
+    rule: int  #: an index into the datapath's rules
+
+    @property
+    def busy(self) -> int:
+        return self.folds * self.beats
+
+    @property
+    def idle(self) -> int:
+        return self.lead + (self.folds - 1) * self.gap
+
+
+class VectorSchedule:
+    """How `network` runs on a vector unit."""
+
+    def __init__(self, network: IntegerNetwork, arch: Vector | str) -> None:
+        self.network = network
+        self.arch = parse_arch(arch)
+        self.layers = network.layers
+        rules = [self._rule(layer.dense) for layer in self.layers]
+        self.datapath = Datapath(
+            covering(layer.dense.mac.x for layer in self.layers),
+            covering(layer.dense.mac.w for layer in self.layers),
+            covering(layer.formats[0] for layer in self.layers),
+            self.arch.width,
+            tuple(dict.fromkeys(rules)),
+        )
+        self.units = plan_units(self.layers)
+        self.output_latency = sum(unit.latency for unit in self.units)
+        #: Clocks from a fold's last beat to its first result: memories, lanes, drain, units.
+        self.depth = 1 + self.datapath.latency + 1 + self.output_latency
+
+        # A layer's outputs replace those of two layers before, so two regions take turns.
+        words = [self._beats(layer) for layer in self.layers[1:]]
+        starts = (0, max(words[0::2], default=0))
+        self.activation_words = starts[1] + max(words[1::2], default=0)
+        self.plans = tuple(
+            LayerPlan(
+                folds=-(-layer.neurons // self.arch.lanes),
+                beats=self._beats(layer),
+                last_lanes=self._last_lanes(layer),
+                lead=self._lead(number),
+                gap=max(0, self.arch.lanes - self._beats(layer)),
+                reads=starts[(number - 1) % 2] if number else 0,
+                writes=starts[number % 2],
+                rule=self.datapath.rules.index(rules[number]),
+            )
+            for number, layer in enumerate(self.layers)
+        )
+        self.input_beats = self.plans[0].beats
+        #: The input ring holds more than a row, so the next row enters as this one is used up.
+        self.input_words = 1 << self.input_beats.bit_length()
+
+    def _rule(self, stage: MacStage) -> Rule:
+        mac = stage.mac
+        rule = Rule.of(mac, mac.can_overflow(stage.weights, stage.bias))
+        if rule.saturates and self.arch.width > 1:
+            raise MacsimError(
+                f"layer {stage.name!r} can saturate its {mac.acc} accumulator, so its products "
+                f"must be added one at a time, but {self.arch} adds {self.arch.width} at once; "
+                f"use vector:{self.arch.lanes} or a wider accumulator"
+            )
+        product = max(map(abs, mac.product_range))
+        total = (product << max(0, -rule.shift)) + (1 << rule.limit.bits if rule.limit else 0)
+        if rule != Rule() and (total > 2**62 or rule.shift > MAX_SHIFT):
+            raise MacsimError(
+                f"layer {stage.name!r} rounds or limits sums of more than 63 bits, which the "
+                "vector unit cannot; use narrower formats, or an exact accumulator"
+            )
+        return rule
+
+    def _beats(self, layer: Layer) -> int:
+        return -(-layer.dense.inputs // self.arch.width)
+
+    def _last_lanes(self, layer: Layer) -> int:
+        return (layer.neurons - 1) % self.arch.lanes + 1
+
+    def _lead(self, number: int) -> int:
+        """The fewest idle clocks between the last beat of the layer before and this one's first."""
+        layer, before = self.layers[number], self.layers[number - 1]
+        lanes, width = self.arch.lanes, self.arch.width
+        drained = max(0, self._last_lanes(before) - self._beats(layer))
+        if number == 0:
+            return drained
+        neuron = np.arange(before.neurons)
+        folds_after = (before.neurons - 1) // lanes - neuron // lanes
+        written = self.depth + neuron % lanes - folds_after * max(lanes, self._beats(before))
+        return max(drained, int((written - neuron // width).max()))
+
+    @cached_property
+    def weights(self) -> Codes:
+        """The weight memory, `[word][product][lane]`: one word a beat, zero where ragged."""
+        lanes, width = self.arch.lanes, self.arch.width
+        words = []
+        for layer, plan in zip(self.layers, self.plans, strict=True):
+            padded = np.zeros((plan.beats * width, plan.folds * lanes), self.datapath.w.dtype)
+            padded[: layer.dense.inputs, : layer.neurons] = layer.dense.weights
+            tiles = padded.reshape(plan.beats, width, plan.folds, lanes)
+            words.append(tiles.transpose(2, 0, 1, 3).reshape(-1, width, lanes))
+        return np.concatenate(words)
+
+    @cached_property
+    def biases(self) -> Codes:
+        """The bias memory, `[word][lane]`: one word a fold."""
+        lanes = self.arch.lanes
+        padded = [np.pad(layer.dense.bias, (0, -layer.neurons % lanes)) for layer in self.layers]
+        return np.concatenate(padded).reshape(-1, lanes)
+
+    def beats(self, codes: Codes) -> Codes:
+        """Rows of input codes as `[beat][element]`. Each row's last beat repeats a code to fill."""
+        spare = -self.network.inputs % self.arch.width
+        padded = np.pad(codes, ((0, 0), (0, spare)), mode="edge") if spare else codes
+        return padded.reshape(-1, self.arch.width)
+
+    @property
+    def cycles_per_row(self) -> int:
+        return sum(plan.busy + plan.idle for plan in self.plans)
+
+    @property
+    def latency(self) -> int:
+        return self.timing().latency
+
+    def timing(self, rows: int = 1) -> Timing:
+        """The closed form of what the cycle model counts."""
+        stalls = [rows * plan.idle for plan in self.plans]
+        # The first row waits one clock for its first input beat, and for no fold before it.
+        fill, flush = 1 - self.plans[0].lead, self.depth + self.plans[-1].last_lanes - 1
+        if rows:
+            stalls[0] += fill
+            stalls[-1] += flush
+        layers = self.layer_timings(rows, [rows * plan.busy for plan in self.plans], stalls)
+        latency = fill + self.cycles_per_row + flush
+        return Timing(str(self.arch), rows, latency, self.cycles_per_row, layers)
+
+    def layer_timings(
+        self, rows: int, busy: list[int], stalled: list[int]
+    ) -> tuple[LayerTiming, ...]:
+        """Each layer's timing, from its counts of busy and stalled clocks."""
+        return tuple(
+            LayerTiming.of(
+                layer.dense.name, rows * layer.dense.weights.size, on, off, self.arch.multipliers
+            )
+            for layer, on, off in zip(self.layers, busy, stalled, strict=True)
+        )

@@ -1,0 +1,50 @@
+"""The values of named signals on a window of clocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from macsim.errors import MacsimError
+from macsim.fixed import Format
+from macsim.fixed.arrays import Codes
+
+MAX_TRACED_VALUES = 50_000_000
+
+
+def clocks_to_trace(window: range, end: int | None, signals: int) -> int:
+    """How many clocks of `window` a run that ends at `end`, if that is known, will fill."""
+    if window.start < 0 or window.step != 1:
+        raise MacsimError(f"cannot trace {window}; give consecutive clocks, from 0 or later")
+    if end is not None and window.start >= end > 0:
+        raise MacsimError(
+            f"the trace starts at clock {window.start:,}, but the run ends at clock {end - 1:,}; "
+            "start it earlier"
+        )
+    clocks = max(0, min(window.stop, window.stop if end is None else end) - window.start)
+    most = MAX_TRACED_VALUES // (signals + 16)
+    if clocks > most:
+        raise MacsimError(
+            f"a trace of {clocks:,} clocks is too long for this architecture; "
+            f"trace a window of at most {most:,}"
+        )
+    return clocks
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`trace["lane0_acc"]` is that signal's code on each of `clocks`."""
+
+    clocks: range
+    signals: dict[str, tuple[Format, Codes]]
+
+    def __getitem__(self, name: str) -> Codes:
+        return self.signals[name][1]
+
+    @property
+    def columns(self) -> dict[str, Codes]:
+        """The whole table, which `pandas.DataFrame` also takes."""
+        clock = np.arange(self.clocks.start, self.clocks.stop)
+        return {"clock": clock} | {name: self[name] for name in self.signals}
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self.signals)} signals on {self.clocks})"

@@ -1,0 +1,187 @@
+"""Runs rows through the cycle-level vector unit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from macsim.arch import Timing, VectorSchedule
+from macsim.arch.datapath import covering
+from macsim.cycle.lanes import GROUP
+from macsim.cycle.output import output_table
+from macsim.cycle.trace import Trace, clocks_to_trace
+from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID, Traffic
+from macsim.cycle.vector_step import PLAN, REGISTERS, RING, TRACED, Bench, Machine, Sizes, step
+from macsim.errors import MacsimError
+from macsim.fixed import Format
+from macsim.fixed.arrays import Codes
+from macsim.fixed.modes import rounding_offsets
+from macsim.network.interface import as_rows
+
+
+@dataclass(frozen=True)
+class Run:
+    """What the cycle model saw. `pins`, if recorded, has a byte a clock, as `traffic` defines."""
+
+    codes: NDArray[np.int64]
+    timing: Timing
+    pins: NDArray[np.uint8]
+    trace: Trace | None
+
+
+def _plans(schedule: VectorSchedule) -> NDArray[np.void]:
+    plans = np.zeros(len(schedule.plans), PLAN)
+    for number, plan in enumerate(schedule.plans):
+        rule = schedule.datapath.rules[plan.rule]
+        plans[number] = (
+            *(
+                plan.folds,
+                plan.beats,
+                plan.last_lanes,
+                plan.lead,
+                plan.gap,
+                plan.reads,
+                plan.writes,
+            ),
+            *(rule.shift, *rounding_offsets(rule.rounding, rule.shift)),
+            *(rule.limit is not None, not rule.saturates),
+            *(rule.limit.limits(rule.overflow) if rule.limit else (0, 0)),
+        )
+    return plans
+
+
+def _machine(schedule: VectorSchedule, sizes: Sizes) -> Machine:
+    datapath = schedule.datapath
+    # Narrow registers are twice as fast. They may wrap only where the final sum is exact anyway.
+    narrow = (
+        datapath.w.max <= Format(16).max
+        and max(datapath.x.max, datapath.acc.max) <= Format(32).max
+        and not any(rule.saturates for rule in datapath.rules)
+    )
+    weight, register = (np.int16, np.int32) if narrow else (np.int64, np.int64)
+
+    def flat(memory: Codes, dtype: Any) -> NDArray[Any]:
+        padded = np.zeros((*memory.shape[:-1], sizes.stride), dtype)
+        padded[..., : sizes.lanes] = memory
+        return padded.ravel()
+
+    return Machine(
+        registers=np.zeros(1, REGISTERS),
+        plans=_plans(schedule),
+        weights=flat(schedule.weights, weight),
+        biases=flat(schedule.biases, register),
+        table=output_table(schedule.layers),
+        ring=np.zeros(schedule.input_words * sizes.width, register),
+        activations=np.zeros(schedule.activation_words * sizes.width, register),
+        tags=np.zeros(RING, np.int64),
+        sums=np.zeros((sizes.sums_mask + 1) * sizes.stride, register),
+        accumulators=np.zeros(sizes.stride, register),
+        drain=np.zeros(sizes.stride, register),
+        zeros=np.zeros(GROUP, register),
+        results=np.zeros(2 * RING, np.int64),
+    )
+
+
+def _trace(schedule: VectorSchedule, start: int, table: NDArray[np.int64]) -> Trace:
+    datapath, plans, width = schedule.datapath, schedule.plans, schedule.arch.width
+    seen = dict(zip(TRACED, table.T, strict=False))
+    x, accumulators = np.split(table.T[len(TRACED) :], [width])
+    weights = schedule.weights[seen["weight_address"]] * seen["issue"][:, None, None]
+    flag = Format(1, signed=False)
+
+    def pin(bit: int) -> tuple[Format, Codes]:
+        return flag, np.sign(seen["pins"] & bit)
+
+    signals = {
+        "rst": pin(RESET),
+        "s_axis_tvalid": pin(S_VALID),
+        "s_axis_tready": pin(S_READY),
+        "issue": (flag, seen["issue"]),
+        "layer": (Format.covering(0, len(plans) - 1), seen["layer"]),
+        "fold": (Format.covering(0, max(plan.folds for plan in plans) - 1), seen["fold"]),
+        "beat": (Format.covering(0, max(plan.beats for plan in plans) - 1), seen["beat"]),
+        **{f"x{k}": (datapath.x, x[k]) for k in range(width)},
+    }
+    for lane, acc in enumerate(accumulators):
+        signals |= {f"lane{lane}_w{k}": (datapath.w, weights[:, k, lane]) for k in range(width)}
+        signals[f"lane{lane}_acc"] = datapath.acc, acc
+    signals |= {
+        "m_axis_tvalid": pin(M_VALID),
+        "m_axis_tready": pin(M_READY),
+        "m_axis_tdata": (covering([schedule.network.output.format]), seen["code"]),
+        "m_axis_tlast": (flag, seen["last"]),
+    }
+    return Trace(range(start, start + len(table)), signals)
+
+
+def run_vector(
+    schedule: VectorSchedule,
+    codes: ArrayLike,
+    traffic: Traffic | None = None,
+    *,
+    pins: bool = False,
+    trace: range | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Run:
+    """Step rows of input codes through the engine, by default with no stall on either stream.
+
+    `pins` records the handshakes of every clock, and `trace` the registers of those clocks.
+    """
+    network, arch, traffic = schedule.network, schedule.arch, traffic or Traffic()
+    rows = as_rows(network.input.format.check(codes, "x"), network.inputs)
+    if schedule.depth >= RING:
+        raise MacsimError("the network has too many stages between two MACs; merge some")
+    sizes = Sizes(
+        lanes=arch.lanes,
+        stride=-(-arch.lanes // GROUP) * GROUP,
+        width=arch.width,
+        input_words=schedule.input_words,
+        mac_latency=schedule.datapath.latency,
+        output_latency=schedule.output_latency,
+        sums_mask=(1 << schedule.datapath.latency.bit_length()) - 1,
+        rows=len(rows),
+        trace_start=trace.start if trace else 0,
+    )
+    machine = _machine(schedule, sizes)
+    # Control comes back after each slice of clocks, to show progress and to notice Ctrl-C.
+    slice_clocks = 1 << 26 - (sizes.stride * arch.width).bit_length()
+    known_end = None if traffic.stalls else schedule.timing(len(rows)).cycles
+    traced = (
+        0 if trace is None else clocks_to_trace(trace, known_end, arch.multipliers + arch.lanes)
+    )
+    bench = Bench(
+        pattern=traffic.pattern,
+        resets=np.array([*sorted(set(traffic.resets)), -1], np.int64),
+        inputs=schedule.beats(rows).astype(machine.ring.dtype).ravel(),
+        outputs=np.empty(len(rows) * network.outputs, np.int64),
+        finished=np.empty(len(rows), np.int64),
+        counts=np.zeros(2 * len(schedule.plans), np.int64),
+        pins=np.empty(slice_clocks * pins, np.uint8),
+        trace=np.zeros((traced, len(TRACED) + arch.width + arch.lanes), np.int64),
+    )
+    registers, recorded = machine.registers[0], [bench.pins[:0]]
+    while registers["rows_received"] < len(rows):
+        start = int(registers["clock"])
+        step(machine, sizes, bench, start + slice_clocks)
+        recorded.append(bench.pins[: registers["clock"] - start].copy())
+        if progress:
+            progress(registers["rows_received"] / len(rows))
+
+    stalled, busy = bench.counts.reshape(-1, 2).T.tolist()
+    ends = bench.finished
+    timing = Timing(
+        str(arch),
+        len(rows),
+        latency=int(ends[0]) + 1 if len(rows) else schedule.latency,
+        cycles_per_row=int(ends[-1] - ends[-2]) if len(rows) > 1 else schedule.cycles_per_row,
+        layers=schedule.layer_timings(len(rows), busy, stalled),
+    )
+    table = bench.trace[: max(0, timing.cycles - sizes.trace_start)]
+    return Run(
+        bench.outputs.reshape(len(rows), network.outputs),
+        timing,
+        np.concatenate(recorded),
+        None if trace is None else _trace(schedule, trace.start, table),
+    )

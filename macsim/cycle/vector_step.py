@@ -1,0 +1,260 @@
+"""The vector unit's clock: what every register holds after each edge.
+
+The multiplier pipeline and the output stage only delay what enters them, so each is a ring
+indexed by `tick`, the count of clocks on which the engine was not frozen:
+
+    tags[tick]       what was issued then: _VALID, _FIRST, _LAST, _LAST_FOLD, and the layer
+    sums[tick]       that beat's products, summed in each lane
+    results[tick]    the output stage's last register then: a tag, and a code
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.cycle.lanes import GROUP, multiply_add
+from macsim.cycle.output import finish, rounded
+from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
+from macsim.kernels.jit import inline, kernel
+
+RING = 1024  # Longer than any pipeline.
+_VALID, _FIRST, _LAST, _LAST_FOLD, _LAYER = 1, 2, 4, 8, 16
+
+
+def _record(names: str) -> np.dtype[np.void]:
+    return np.dtype([(name, np.int64) for name in names.split()], align=True)
+
+
+#: The engine's control registers, then the source's and the sink's.
+REGISTERS = _record(
+    "layer fold beat idle weight_address bias_address head position tail drain_at drain_count "
+    "drain_tag table_at write_at skid_tag skid_code "
+    "clock tick offering sent rows_issued received rows_received resets"
+)
+#: A `LayerPlan`, with its rule spelled out.
+PLAN = _record(
+    "folds beats last_lanes lead gap reads writes shift positive negative odd limited wraps low high"
+)
+#: The columns of a trace, which go on with the beat's inputs and then the accumulators.
+TRACED = ("pins", "issue", "layer", "fold", "beat", "weight_address", "code", "last")
+
+
+class Sizes(NamedTuple):
+    lanes: int
+    stride: int  #: lanes, padded to whole groups
+    width: int
+    input_words: int
+    mac_latency: int
+    output_latency: int
+    sums_mask: int
+    rows: int
+    trace_start: int
+
+
+class Machine(NamedTuple):
+    """Every memory and register file, as flat arrays."""
+
+    registers: NDArray[np.void]
+    plans: NDArray[np.void]
+    weights: NDArray[Any]
+    biases: NDArray[Any]
+    table: NDArray[np.int64]
+    ring: NDArray[Any]
+    activations: NDArray[Any]
+    tags: NDArray[np.int64]
+    sums: NDArray[Any]
+    accumulators: NDArray[Any]
+    drain: NDArray[Any]
+    zeros: NDArray[Any]
+    results: NDArray[np.int64]
+
+
+class Bench(NamedTuple):
+    """What drives the machine, and what is recorded. `pins` and `trace` may be empty."""
+
+    pattern: NDArray[np.uint8]
+    resets: NDArray[np.int64]
+    inputs: NDArray[Any]
+    outputs: NDArray[np.int64]
+    finished: NDArray[np.int64]  #: the clock of each row's last output
+    counts: NDArray[np.int64]  #: for each layer, stalled and then busy clocks
+    pins: NDArray[np.uint8]
+    trace: NDArray[np.int64]
+
+
+@inline
+def _multiply(m: Machine, s: Sizes, r: Any, plan: Any, x: NDArray[Any], at: int) -> None:
+    out, word = (r.tick & s.sums_mask) * s.stride, r.weight_address * s.width * s.stride
+    if plan.shift:
+        for lane in range(s.lanes):
+            total = 0
+            for k in range(s.width):
+                product = x[at + k] * m.weights[word + k * s.stride + lane]
+                if plan.shift < 0:
+                    total += product << -plan.shift
+                else:
+                    total += rounded(product, plan.shift, plan.positive, plan.negative, plan.odd)
+            m.sums[out + lane] = total
+        return
+    for lane in range(0, s.stride, GROUP):
+        multiply_add(m.sums, out + lane, m.zeros, 0, m.weights, word + lane, x[at])
+        for k in range(1, s.width):
+            weights = word + k * s.stride + lane
+            multiply_add(m.sums, out + lane, m.sums, out + lane, m.weights, weights, x[at + k])
+
+
+@inline
+def _issue(m: Machine, s: Sizes, r: Any) -> int:
+    """Issue a beat, move the sequencer on, and return the beat's tag."""
+    plan = m.plans[r.layer]
+    last, last_fold = r.beat == plan.beats - 1, r.fold == plan.folds - 1
+    tag = _VALID + _FIRST * (r.beat == 0) + _LAST * last + _LAST_FOLD * last_fold + _LAYER * r.layer
+    if r.layer == 0:
+        _multiply(m, s, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
+        r.position = r.tail if last and not last_fold else r.position + 1
+        r.tail += last_fold
+    else:
+        _multiply(m, s, r, plan, m.activations, (plan.reads + r.beat) * s.width)
+    r.weight_address += 1
+    r.beat += 1
+    if last:
+        r.beat, r.fold, r.idle = 0, r.fold + 1, plan.gap
+        if last_fold:
+            r.fold, r.layer = 0, r.layer + 1
+            if r.layer == len(m.plans):
+                r.layer, r.weight_address, r.rows_issued = 0, 0, r.rows_issued + 1
+            r.idle = m.plans[r.layer].lead
+    return int(tag)
+
+
+@inline
+def _accumulate(m: Machine, s: Sizes, r: Any) -> None:
+    issued = r.tick - s.mac_latency
+    tag = m.tags[issued & RING - 1]
+    if not tag & _VALID:
+        return
+    acc, sums, plan = m.accumulators, (issued & s.sums_mask) * s.stride, m.plans[tag // _LAYER]
+    if tag & _FIRST:
+        for lane in range(0, s.stride, GROUP):
+            multiply_add(acc, lane, m.biases, r.bias_address + lane, m.sums, sums + lane, 1)
+        r.bias_address += s.stride
+        if r.bias_address == len(m.biases):
+            r.bias_address = 0
+    else:
+        for lane in range(0, s.stride, GROUP):
+            multiply_add(acc, lane, acc, lane, m.sums, sums + lane, 1)
+    if plan.limited:
+        for lane in range(s.lanes):
+            if plan.wraps:
+                acc[lane] = plan.low + (acc[lane] - plan.low & plan.high - plan.low)
+            else:
+                acc[lane] = min(max(acc[lane], plan.low), plan.high)
+
+
+@inline
+def _drain(m: Machine, s: Sizes, r: Any) -> None:
+    """Take a finished fold from the lanes, and hand one neuron to the output stage."""
+    tag = m.tags[r.tick - 1 - s.mac_latency & RING - 1]
+    if tag & _LAST:
+        for lane in range(0, s.stride, GROUP):
+            multiply_add(m.drain, lane, m.zeros, 0, m.accumulators, lane, 1)
+        r.drain_at, r.drain_tag = 0, tag
+        r.drain_count = m.plans[tag // _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
+    slot = 2 * (r.tick + 1 + s.output_latency & RING - 1)
+    m.results[slot] = 0
+    if r.drain_at < r.drain_count:
+        m.results[slot + 1], at = finish(m.table, r.table_at, np.int64(m.drain[r.drain_at]))
+        r.table_at = 0 if at == len(m.table) else at
+        r.drain_at += 1
+        last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
+        m.results[slot] = _VALID + _LAST * last + (r.drain_tag & -_LAYER)
+
+
+@inline
+def _reset(m: Machine, r: Any) -> None:
+    r.layer = r.fold = r.beat = r.idle = r.weight_address = r.bias_address = 0
+    r.head = r.position = r.tail = r.drain_count = r.table_at = r.write_at = r.skid_tag = 0
+    r.offering = r.sent = r.rows_issued = r.received = r.rows_received = 0
+    for slot in range(RING):
+        m.tags[slot] = m.results[2 * slot] = 0
+    r.resets += 1
+
+
+@inline
+def _trace(m: Machine, s: Sizes, r: Any, row: NDArray[np.int64], seen: tuple[int, ...]) -> None:
+    pins, issue, code, last = seen
+    for column, value in enumerate(
+        (pins, issue, r.layer, r.fold, r.beat, r.weight_address, code, last)
+    ):
+        row[column] = value
+    for k in range(s.width * issue):
+        word = m.plans[r.layer].reads + r.beat if r.layer else r.position & s.input_words - 1
+        row[len(TRACED) + k] = (m.activations if r.layer else m.ring)[word * s.width + k]
+    for lane in range(s.lanes):
+        row[len(TRACED) + s.width + lane] = m.accumulators[lane]
+
+
+@kernel
+def step(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
+    """Run to the clock `until`, or to the last row's last output if that comes first."""
+    r, final = m.registers[0], len(m.plans) - 1
+    while r.clock < until and r.rows_received < s.rows:
+        # What the ports show during this clock.
+        wish = bench.pattern[r.clock & len(bench.pattern) - 1]
+        offer = r.sent < len(bench.inputs) and (r.offering or wish & S_VALID) != 0
+        room = r.head - r.tail != s.input_words
+        slot = 2 * (r.tick & RING - 1)
+        result, result_code = m.results[slot], m.results[slot + 1]
+        advance = r.skid_tag == 0
+        if advance:
+            out, code = result if result // _LAYER == final else 0, result_code
+        else:
+            out, code = r.skid_tag, r.skid_code
+        issue = advance and r.idle == 0 and (r.layer != 0 or r.position != r.head)
+        reset = r.clock == bench.resets[r.resets]
+
+        bench.counts[2 * (r.layer if r.rows_issued < s.rows else final) + issue] += 1
+        if len(bench.pins) or len(bench.trace):
+            pins = S_VALID * offer + (wish & M_READY) + RESET * reset
+            pins += S_READY * room + M_VALID * (out != 0)
+            if len(bench.pins):
+                bench.pins[r.clock & len(bench.pins) - 1] = pins
+            if 0 <= r.clock - s.trace_start < len(bench.trace):
+                seen = (pins, int(issue), code * (out != 0), int(out & _LAST != 0))
+                _trace(m, s, r, bench.trace[r.clock - s.trace_start], seen)
+
+        # The edge. Each part reads its neighbours before they are updated.
+        if advance:
+            if issue:
+                m.tags[r.tick & RING - 1] = _issue(m, s, r)
+            else:
+                m.tags[r.tick & RING - 1] = 0
+                r.idle -= r.idle != 0
+            if result and not out:
+                m.activations[r.write_at] = result_code
+                r.write_at += 1
+                if result & _LAST:
+                    layer = result // _LAYER + 1
+                    r.write_at = m.plans[layer].writes * s.width if layer < final else 0
+            _drain(m, s, r)
+            _accumulate(m, s, r)
+            r.tick += 1
+        r.offering = offer and not room
+        if offer and room:
+            for k in range(s.width):
+                m.ring[(r.head & s.input_words - 1) * s.width + k] = bench.inputs[r.sent + k]
+            r.head += 1
+            r.sent += s.width
+        if out and wish & M_READY:
+            bench.outputs[r.received] = code
+            r.received += 1
+            r.skid_tag = 0
+            if out & _LAST:
+                bench.finished[r.rows_received] = r.clock
+                r.rows_received += 1
+        elif out:
+            r.skid_tag, r.skid_code = out, code
+        if reset:
+            _reset(m, r)
+        r.clock += 1

@@ -1,0 +1,79 @@
+# amaranth: UnusedElaboratable=no
+import numpy as np
+import pytest
+from amaranth.hdl import Module
+from amaranth.lib import wiring
+from amaranth.lib.fifo import SyncFIFO
+
+from macsim import MacsimError
+from macsim.cycle import Traffic, run_vector
+from macsim.cycle.traffic import S_READY, S_VALID
+from macsim.hdl import VectorEngine
+from macsim.network import golden
+from tests.hdl.simulation import on_port, simulate
+from tests.networks import network, rows_for
+
+
+@pytest.mark.parametrize(
+    ("name", "arch"),
+    [
+        ("relu", "vector:5"),
+        ("mixed", "vector:4x3"),
+        ("saturating", "vector:3"),
+        ("bipolar", "vector:16x2"),
+    ],
+)
+def test_accumulators_equal_the_cycle_model_on_every_clock(rng, name, arch):
+    engine = VectorEngine(network(name), arch)
+    schedule, format = engine.schedule, engine.schedule.network.input.format
+    codes = rows_for(schedule.network, 4)
+    resets = tuple(rng.integers(0, 3 * engine.latency, 6).tolist())
+    traffic = Traffic.random(1, engine.latency, resets)
+    run = run_vector(schedule, codes, traffic, pins=True, trace=range(10**4))
+    beats, trace = schedule.beats(codes).tolist(), run.trace
+
+    async def testbench(context, reset):
+        sent = 0
+        for clock, pins in enumerate(run.pins.tolist()):
+            context.set(reset, int(trace["rst"][clock]))
+            context.set(engine.i.valid, int(trace["s_axis_tvalid"][clock]))
+            context.set(engine.o.ready, int(trace["m_axis_tready"][clock]))
+            context.set(engine.i.payload, [on_port(c, format) for c in beats[sent % len(beats)]])
+            for lane, acc in enumerate(engine.accumulators):
+                assert context.get(acc) == trace[f"lane{lane}_acc"][clock], (clock, lane)
+            assert context.get(engine.i.ready) == trace["s_axis_tready"][clock], clock
+            assert context.get(engine.o.valid) == trace["m_axis_tvalid"][clock], clock
+            sent += pins & (S_VALID | S_READY) == S_VALID | S_READY
+            sent *= not trace["rst"][clock]
+            await context.tick()
+
+    simulate(engine, testbench)
+
+
+def test_it_connects_to_amaranths_streams_and_keeps_its_latency():
+    net = network("relu")
+    engine, [row] = VectorEngine(net, "vector:4"), rows_for(net)[2:3].tolist()
+    m = Module()
+    m.submodules.engine = engine
+    m.submodules.fifo = fifo = SyncFIFO(width=8, depth=4)
+    wiring.connect(m, fifo.r_stream, engine.i)
+
+    async def testbench(context, reset):
+        context.set(engine.o.ready, 1)
+        waiting, outputs, clocks = list(row), [], 0
+        while len(outputs) < net.outputs:
+            context.set(fifo.w_en, bool(waiting))
+            context.set(fifo.w_data, waiting.pop(0) if waiting else 0)
+            clocks += bool(clocks or context.get(engine.i.valid))
+            if context.get(engine.o.valid):
+                outputs.append(context.get(engine.o.payload.code))
+            await context.tick()
+        assert np.array_equal([outputs], golden.run(net, [row]))
+        assert clocks == engine.latency
+
+    simulate(m, testbench)
+
+
+def test_too_many_multipliers_are_refused():
+    with pytest.raises(MacsimError, match="8,192 multipliers"):
+        VectorEngine(network("relu"), "vector:128x64")
