@@ -57,7 +57,7 @@ def _external_bytes(tensor: onnx.TensorProto, model: Path) -> bytes:
             raise MacsimError(f"{subject} has {size} bytes but needs {end}; copy it again")
         with path.open("rb") as file:
             file.seek(start)
-            return file.read(end - start)
+            return bytes(file.read(end - start))
     except MacsimError:
         raise
     except (OSError, RuntimeError, ValueError) as error:

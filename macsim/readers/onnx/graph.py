@@ -163,11 +163,11 @@ def _ends(
 ) -> tuple[Chain, Decision | None]:
     """The scores and the labels, if any, of a graph whose outputs all come from the same scores."""
     ends: dict[str, Chain] = {}
-    decision = None
+    decision: Decision | None = None
     for name in (output.name for output in graph.output):
         match operands.get(name):
-            case Decision() as decision:
-                ends[name] = decision.scores
+            case Decision() as labels:
+                ends[name], decision = labels.scores, labels
             case Chain() as chain:
                 ends[name] = chain.closed()
             case None:

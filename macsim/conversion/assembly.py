@@ -1,0 +1,67 @@
+"""A model's integer network at one width, built layer by layer."""
+
+import numpy as np
+
+from macsim.conversion.calibration import Calibration
+from macsim.conversion.inputs import choose_input
+from macsim.conversion.ranges import cover
+from macsim.conversion.requantizing import full_width_relu, rescale, unscaled
+from macsim.conversion.steps import keep_decisions, step_stage
+from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
+from macsim.fixed import Encoding, Format
+from macsim.kernels import apply
+from macsim.network import ChannelStage, IntegerNetwork, MacStage, Model, Stage
+from macsim.network.activations import STEPS
+
+
+def assemble(
+    model: Model, calibration: Calibration, bits: int, input: Format | None, scales: Scales
+) -> IntegerNetwork:
+    """`input` is the input's format, if it is fixed, and `scales` is for the last layer."""
+    count = len(model.layers)
+    plans = [
+        Plan(layer, layer.name or f"dense{n}", bits, n == count, scales if n == count else "own")
+        for n, layer in enumerate(model.layers, start=1)
+    ]
+    if input is None:
+        encoding = choose_input(plans[0], calibration, bits)
+    else:
+        encoding = Encoding(input, channels=model.inputs)
+
+    stages: list[Stage] = []
+    given = Tensor.of(encoding, calibration.centres[0])
+    for index, plan in enumerate(plans):
+        activation = plan.layer.activation
+        after: ChannelStage | None
+        if activation in STEPS:
+            so_far = IntegerNetwork(encoding, [*stages, quantize_layer(plan, given)[0]])
+            dense = keep_decisions(so_far, Model(model.layers[: index + 1]), calibration.rows)
+            after = step_stage(activation, plan.layer.neurons)
+        elif plan.last:
+            dense = quantize_layer(plan, given)[0]
+            after = full_width_relu(dense) if activation == "relu" else None
+        else:
+            dense, after = _hidden(plan, plans[index + 1], given, calibration, index)
+        stages += [dense] if after is None else [dense, after]
+        if after is not None and not plan.last:
+            given = _output(dense, after, calibration, index)
+    return IntegerNetwork(encoding, stages, model.classes, model.features)
+
+
+def _hidden(
+    plan: Plan, following: Plan, given: Tensor, calibration: Calibration, index: int
+) -> tuple[MacStage, ChannelStage]:
+    """A hidden layer with ReLU or no activation. It stays exact if the next one then does too."""
+    relu = plan.layer.activation == "relu"
+    wanted = cover(calibration.sums[index], relu, following.layer, calibration, following.bits)
+    dense, exact = quantize_layer(plan, given)
+    after = unscaled(dense, wanted, relu, following.bits) if exact else None
+    if after and quantize_layer(following, _output(dense, after, calibration, index))[1]:
+        return dense, after
+    dense = quantize_layer(plan, given, smallest=False)[0]
+    return dense, rescale(dense, wanted, relu, following.bits)
+
+
+def _output(dense: MacStage, after: ChannelStage, calibration: Calibration, index: int) -> Tensor:
+    extremes = apply(after, reach(dense)).astype(np.int64)
+    return Tensor.of(after.output, calibration.centres[index + 1], extremes)

@@ -1,0 +1,57 @@
+"""Bounds on every neuron's sum that hold for all inputs in a box."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from macsim.fixed.arrays import Values
+from macsim.network import Dense
+from macsim.network.activations import ACTIVATIONS
+
+#: The lowest and highest value of each channel.
+Range: TypeAlias = tuple[Values, Values]
+_Line: TypeAlias = tuple[Values, Values]  # A slope and an intercept for each channel.
+
+
+def sum_bounds(layers: Sequence[Dense], box: Range) -> list[Range]:
+    """Each layer's range before its activation.
+
+    Intervals alone grow looser with every layer. So each activation is also enclosed between two
+    lines, and the sum is traced back through them to the input (Zhang et al., 2018: CROWN).
+    """
+    ranges: list[Range] = []
+    for layer in layers:
+        earlier = list(zip(layers, ranges, strict=False))
+        low = -_highest(-layer.weights, -layer.bias, earlier, box)
+        ranges.append((low, _highest(layer.weights, layer.bias, earlier, box)))
+    return ranges
+
+
+def _highest(
+    weights: Values, bias: Values, earlier: Sequence[tuple[Dense, Range]], box: Range
+) -> Values:
+    best = np.full(len(bias), np.inf)
+    for layer, (low, high) in reversed(earlier):
+        activation = ACTIVATIONS[layer.activation]
+        best = np.minimum(best, bias + _corner(weights, activation(low), activation(high)))
+        below, above = _enclosure(layer, low, high)
+        bias = bias + _corner(weights, below[1], above[1])
+        weights = weights * np.where(weights > 0, above[0][:, None], below[0][:, None])
+        weights, bias = layer.weights @ weights, layer.bias @ weights + bias
+    return np.asarray(np.minimum(best, bias + _corner(weights, *box)))
+
+
+def _corner(weights: Values, low: Values, high: Values) -> Values:
+    """The largest `x @ weights` for `x` between `low` and `high`."""
+    return np.asarray(high @ np.maximum(weights, 0) + low @ np.minimum(weights, 0))
+
+
+def _enclosure(layer: Dense, low: Values, high: Values) -> tuple[_Line, _Line]:
+    """A line below the activation and a line above it, between `low` and `high`."""
+    activation, zero = ACTIVATIONS[layer.activation], np.zeros_like(low)
+    if layer.activation not in ("none", "relu"):
+        return (zero, activation(low)), (zero, activation(high))  # True of any that never falls.
+    chord = (activation(high) - activation(low)) / np.where(high > low, high - low, 1)
+    tangent = np.where((high > -low) | (layer.activation == "none"), 1.0, 0.0)
+    return (tangent, zero), (chord, activation(low) - chord * low)

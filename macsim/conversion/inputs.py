@@ -1,0 +1,44 @@
+"""The input's encoding: a scale and a zero point for each feature."""
+
+import numpy as np
+
+from macsim.conversion.bounds import Range
+from macsim.conversion.calibration import Calibration
+from macsim.conversion.ranges import cover
+from macsim.conversion.weights import Plan, Tensor, quantize_layer
+from macsim.fixed import Encoding, Format
+from macsim.fixed.arrays import Values
+
+
+def choose_input(first: Plan, calibration: Calibration, bits: int) -> Encoding:
+    """Unsigned codes that cover each feature's range, and hold its grid exactly if that fits."""
+    format, seen = Format(bits, signed=False), calibration.inputs
+    low, high = seen
+    nonnegative = (low >= 0).all() | ((low == 0) & (high > 0))
+    wanted = cover(seen, nonnegative, first.layer, calibration, bits)
+    # The last term keeps the zero point within what a float64 holds exactly.
+    step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
+
+    fitting = [np.where(high - low < g * (format.max + 0.5), g, np.nan) for g in calibration.grids]
+    grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
+    if calibration.scant:
+        # These rows may lie on a grid by chance, so keep the whole range and points in between.
+        grid = np.where(grid >= step, grid, np.nan)
+        grid /= 2 ** np.floor(np.log2(np.min(grid / step, initial=2**bits, where=grid > 0)))
+
+    # One code for each point of the grid keeps exact weights exact. Other weights are better off
+    # when every feature fills its codes, since the features' steps are folded into them.
+    if np.isfinite(grid).all():
+        plain = _placed(format, grid, seen, wanted)
+        if quantize_layer(first, Tensor.of(plain, calibration.centres[0]))[1]:
+            return plain
+    divided = grid / np.maximum(np.floor(grid / step), 1)
+    return _placed(format, np.where(np.isnan(grid), step, divided), seen, wanted)
+
+
+def _placed(format: Format, step: Values, seen: Range, wanted: Range) -> Encoding:
+    """Codes `step` apart that hold `seen`, lie evenly about `wanted`, and start at 0 if it does."""
+    lowest = np.rint((wanted[0] + wanted[1]) / step / 2 - format.max / 2)
+    lowest = np.where(wanted[0] >= 0, np.maximum(lowest, 0), lowest)
+    lowest = np.clip(lowest, np.rint(seen[1] / step) - format.max, np.rint(seen[0] / step))
+    return Encoding(format, step, -lowest.astype(np.int64))

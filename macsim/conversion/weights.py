@@ -1,0 +1,138 @@
+"""A dense layer's weights and bias as integers."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.conversion.grids import SLACK, common_unit, subdivisions
+from macsim.conversion.steps import firing_bias
+from macsim.errors import MacsimError
+from macsim.fixed import Encoding, Format, Mac
+from macsim.fixed.arrays import Values
+from macsim.network import Dense, MacStage
+from macsim.network.activations import STEPS
+
+MULTIPLIER_BITS = 5
+
+# A bias may be as large as this many of the largest products, or as one for each input. Past that
+# the weights give way. A hidden layer rounds its sums anyway, so it gains less from a finer unit.
+_HIDDEN_BIAS_ROOM, _LAST_BIAS_ROOM = 16, 1024
+_INVISIBLE = 2.0**-24  # Products that move a sum by less than this share are dropped.
+_ALIKE = 4  # Outputs within this factor of each other in size can share a scale.
+
+#: Whether a layer's neurons have a scale each, share one, or share one if they are alike in size.
+Scales: TypeAlias = Literal["own", "shared", "alike"]
+
+
+class TooWide(MacsimError):
+    """The sums of a layer would not fit 64 bits."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A layer's input: its encoding, a typical row of codes, and the channels that can change."""
+
+    encoding: Encoding
+    centre: NDArray[np.int64]
+    varies: NDArray[np.bool_]
+
+    @classmethod
+    def of(
+        cls, encoding: Encoding, centre: Values, extremes: NDArray[np.int64] | None = None
+    ) -> "Tensor":
+        """`centre` holds values, and `extremes` the lowest and the highest codes that can occur."""
+        format = encoding.format
+        low, high = (format.min, format.max) if extremes is None else extremes
+        codes = np.clip(np.rint(centre / encoding.step) + encoding.zero_point, low, high)
+        return cls(encoding, codes.astype(np.int64), np.broadcast_to(low < high, codes.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How one layer is to be converted."""
+
+    layer: Dense
+    name: str
+    bits: int
+    last: bool
+    scales: Scales = "own"
+
+
+def quantize_layer(plan: Plan, given: Tensor, *, smallest: bool = True) -> tuple[MacStage, bool]:
+    """The layer's MAC stage, and whether its weights are exact.
+
+    Exact weights become the smallest integers that serve, or the largest if not `smallest`.
+    A step neuron's bias is set so that it fires when its accumulator is 0 or more.
+    """
+    layer, format = plan.layer, given.encoding.format
+    weights = layer.weights * (given.encoding.step * given.varies)[:, None]
+    # Sums are measured from a typical row. The weights' rounding errors then vanish at that row,
+    # however far from zero it is.
+    centre = given.encoding.decode(given.centre)
+    level = layer.sums(centre)
+    slack = SLACK * (np.abs(centre) @ np.abs(layer.weights) + np.abs(layer.bias))
+
+    size = np.abs(level) + np.linalg.norm(weights, axis=0) * format.levels / 4
+    alike = size.max() <= _ALIKE * size.min(initial=np.inf, where=size > 0)
+    shared = layer.activation not in STEPS and (
+        plan.scales == "shared" or (plan.scales == "alike" and alike)
+    )
+    unit, exact = np.empty(layer.neurons), np.empty(layer.neurons, dtype=bool)
+    for group in [slice(None)] if shared else [slice(j, j + 1) for j in range(layer.neurons)]:
+        unit[group], exact[group] = _unit(
+            plan, format, weights[:, group], level[group], slack[group].max(), smallest
+        )
+
+    codes, start = np.rint(weights / unit), level / unit
+    swing = np.abs(codes).sum(axis=0) * (format.max - format.min)
+    if layer.activation in STEPS:
+        start = np.clip(start, -swing - 1, swing + 1)  # Any further out decides the same.
+        tie = exact & (np.abs(start - np.rint(start)) <= np.minimum(slack / unit, 0.01))
+        start = firing_bias(np.where(tie, np.rint(start), start), layer.activation)
+    _check_width(plan, float((swing + np.abs(start)).max()))
+    integers = codes.astype(np.int64)
+    bias = np.rint(start).astype(np.int64) - given.centre @ integers
+    mac = Mac(format, Format(plan.bits))
+    return MacStage(integers, bias, mac, unit / format.step, plan.name), bool(exact.all())
+
+
+def _unit(
+    plan: Plan, format: Format, weights: Values, level: Values, slack: float, smallest: bool
+) -> tuple[float, bool]:
+    """What the weight 1 stands for in neurons that share a scale, and whether they are exact."""
+    limit, span = Format(plan.bits).max, format.max - format.min
+    peak, offset = float(np.abs(weights).max()), float(np.abs(level).max())
+    if peak * span * len(weights) <= _INVISIBLE * offset:
+        return offset / limit or 1.0, True
+    unit = common_unit(weights, limit)
+    if plan.layer.activation in STEPS:
+        return unit or peak / limit, unit is not None
+    room = max(len(weights), _LAST_BIAS_ROOM if plan.last else _HIDDEN_BIAS_ROOM)
+    finest = max(peak / limit, offset / (limit * span * room))
+    most = 0 if unit is None else int(unit / finest * (1 + 1e-12))
+    if unit is None or most == 0:
+        return finest, False
+    # A multiple of the weights may make the bias exact as well. If none does, the largest is best.
+    count = subdivisions(level / unit, most, min(slack / unit, 0.1 / most)) if smallest else None
+    return unit / (count or most), True
+
+
+def _check_width(plan: Plan, largest: float) -> None:
+    scaled = not plan.last and plan.layer.activation not in STEPS
+    needed = math.frexp(largest)[1] + 1 + scaled * (MULTIPLIER_BITS + 1)
+    if needed > 64:
+        raise TooWide(
+            f"at {plan.bits} bits the sums of layer {plan.name!r} need {needed} bits"
+            f"{' when rescaled' * scaled}, and the limit is 64; use fewer bits"
+        )
+
+
+def reach(stage: MacStage) -> NDArray[np.int64]:
+    """The lowest and the highest accumulator of each neuron, as two rows."""
+    weights, format = stage.weights.astype(np.int64), stage.mac.x
+    up, down = np.maximum(weights, 0).sum(axis=0), np.minimum(weights, 0).sum(axis=0)
+    ends = [up * format.min + down * format.max, up * format.max + down * format.min]
+    return np.asarray(stage.bias + np.array(ends))
