@@ -30,7 +30,8 @@ def digest(thing: object) -> str:
 @functools.cache
 def _stamp(folder: Path) -> str:
     """A digest of the sources in `folder`, and in each part of macsim that they lead to."""
-    pending, parts, sources = sorted(folder.glob("*.py")), set(), set()
+    pending, sources = list(folder.glob("*.py")), set()
+    parts: set[bytes] = set()
     while pending:
         with contextlib.suppress(OSError):  # An editor's lock file may be a link to nowhere.
             text = pending.pop().read_bytes()

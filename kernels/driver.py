@@ -57,7 +57,7 @@ def _run_blocks(
     cursor: NDArray[np.int64],
     block: int,
 ) -> bool:
-    """Run blocks from row `cursor[0]` on, which threads share. False if a step refuses its input."""
+    """Run blocks from row `cursor[0]` on, which threads share. False if a step refuses one."""
     rows, steps = x.shape[0], table.shape[0]
     while True:
         first = _claim(cursor, block)

@@ -61,7 +61,7 @@ def available() -> Iterator[Instruction]:
         yield Instruction("vpdpwssd", I16, I16, I32, 2, *shape)
     elif features >= AVX2:
         yield Instruction("vpmaddwd", I16, I16, I32, 2, *shape)
-    for operands, sums in ((I32, I32), (I32, I64), (I64, I64)):
+    for operands, sums in ((I16, I32), (I32, I32), (I32, I64), (I64, I64)):
         yield portable(operands, sums, rows=4)
 
 

@@ -48,7 +48,7 @@ def generated(variant: str, emit: Callable[[Any, Any], Any]) -> Any:
     cache = disk_cache(step, variant)
     # Symbols are named after this, and those that different processes cached must not clash.
     step.__qualname__ = f"step_{digest(variant)}"
-    function = CFunc(step, (signature.args, signature.return_type), locals={}, options={})
+    function: Any = CFunc(step, (signature.args, signature.return_type), locals={}, options={})
     function._cache = cache
     function.compile()
     return function

@@ -33,10 +33,11 @@ def share(work: Callable[[], bool], threads: int) -> bool:
 
     `work` must take from a common supply until none is left, as a busy helper never joins in.
     """
-    futures = []
+    futures, held = [], [work]
     with contextlib.suppress(RuntimeError):  # No thread can start, as when Python is exiting.
         for _ in range(threads - 1):
-            futures.append(_helpers.submit(work))
+            futures.append(_helpers.submit(lambda: held[0]()))
     results = [work()]
     results += [future.result() for future in futures if not future.cancel()]
+    held.clear()  # A cancelled task stays in the queue, and must not keep the arrays alive.
     return all(results)

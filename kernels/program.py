@@ -104,8 +104,8 @@ class Program:
         def work() -> bool:
             return driver.entry()(self._table, x, out, _scratch(half), cursor, block)
 
-        threads = rows * self._cost // _CYCLES_A_THREAD
-        if threads < 2 or (threads := min(int(threads), pool.size(), rows)) < 2:
+        threads = int(rows * self._cost) // _CYCLES_A_THREAD
+        if threads < 2 or (threads := min(threads, pool.size(), rows)) < 2:
             return work()
         block = min(block, round_up(rows, threads) // threads)
         return pool.share(work, threads)

@@ -124,7 +124,7 @@ def _loop(
         zeros = writer.number(0, instruction.sums).splat(lanes)
         firsts = [zeros if along else start.load(column, lanes) for column in columns]
         sums = [[Variable(first) for first in firsts] for _ in range(height)]
-        inputs = [block.source + (row + r) * block.source_stride for r in range(height)]
+        inputs = [(block.source + (row + r) * block.source_stride).pinned() for r in range(height)]
         panel = weights.start + neuron * turns * (words * word.size)
 
         with writer.loop(0, turns) as turn:

@@ -201,8 +201,14 @@ class Pointer:
             self.writer, self.writer.builder.gep(self.raw, [index], source_etype=I8.type())
         )
 
+    def pinned(self) -> Pointer:
+        """The same address in a register of its own, which a loop will not work out anew."""
+        signature = ir.FunctionType(self.raw.type, [self.raw.type])
+        raw = self.writer.builder.asm(signature, "", "=r,0", [self.raw], side_effect=False)
+        return Pointer(self.writer, raw)
+
     def load(self, lane: Lane, count: int = 0, mask: Value | None = None) -> Value:
-        """A scalar or `count` lanes. Those outside `mask` are zero, and their memory is not read."""
+        """A scalar or `count` lanes. Those outside `mask` are zero, and are not read."""
         if mask is None:
             raw = self.writer.builder.load(self.raw, align=1, typ=lane.type(count))
             return Value(self.writer, raw, lane)
@@ -267,10 +273,8 @@ class Writer:
         return Value(self, self.invoke(name, lane.type(count), *arguments), lane)
 
     @contextlib.contextmanager
-    def loop(
-        self, start: Value | int, stop: Value, step: int = 1, unroll: int = 1
-    ) -> Iterator[Value]:
-        """`for index in range(start, stop, step)`, unrolled exactly as asked."""
+    def loop(self, start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
+        """`for index in range(start, stop, step)`, never unrolled."""
         builder, index = self.builder, Variable(stop.like(start))
         test, body, done = (builder.append_basic_block(name) for name in ("test", "body", "done"))
         builder.branch(test)
@@ -281,13 +285,13 @@ class Writer:
         yield current
         following = builder.add(current.raw, stop.like(step).raw, flags=["nsw"])
         index.set(Value(self, following, stop.lane))
-        builder.branch(test).set_metadata("llvm.loop", self._unrolling(unroll))
+        builder.branch(test).set_metadata("llvm.loop", self._rolled())
         builder.position_at_end(done)
 
-    def _unrolling(self, count: int) -> Any:
-        # Left alone, LLVM unrolls every loop, which triples the time to compile.
+    def _rolled(self) -> Any:
+        # Unrolled, a loop is slower to compile, and LLVM regroups a tile's sums until they spill.
         module = self.builder.module
-        hint = module.add_metadata(["llvm.loop.unroll.count", I32.type()(count)])
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
         node = ir.MDValue(module, [], name=str(len(module.metadata)))
         node.operands = (node, hint)  # A loop's metadata must start with itself.
         return node
