@@ -1,0 +1,1 @@
+"""Side-by-side runs against the peers, through the public API."""

@@ -1,0 +1,69 @@
+"""Interleaved timing, so that a change in clock speed or load falls on every contender alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from macsim.errors import MacsimError
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds a call in each round. `first` is the call before them, which may have compiled."""
+
+    first: float
+    rounds: tuple[float, ...]
+
+    @property
+    def best(self) -> float:
+        return min(self.rounds)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.rounds)
+
+    @property
+    def spread(self) -> float:
+        """The interquartile range of the rounds, as a fraction of their median."""
+        if len(self.rounds) < 2 or self.median == 0:
+            return 0.0
+        low, _, high = statistics.quantiles(self.rounds, method="inclusive")
+        return (high - low) / self.median
+
+
+def compare(
+    calls: Mapping[str, Callable[[], object]],
+    rounds: int = 15,
+    *,
+    round_seconds: float = 0.02,
+    clock: Callable[[], float] = time.perf_counter,
+) -> dict[str, Timing]:
+    """Time each call in every round. A quick one repeats until it has run for `round_seconds`.
+
+    Each round starts with a different call, so that none always has the same place.
+    """
+    if rounds < 1:
+        raise MacsimError(f"cannot time {rounds} rounds; ask for at least 1")
+
+    def seconds(name: str, repeats: int) -> float:
+        call, start = calls[name], clock()
+        for _ in range(repeats):
+            call()
+        return clock() - start
+
+    def enough_repeats(name: str) -> int:
+        repeats = 1
+        while seconds(name, repeats) < round_seconds:
+            repeats *= 2
+        return repeats
+
+    names = list(calls)
+    first = {name: seconds(name, 1) for name in names}
+    repeats = {name: enough_repeats(name) for name in names}
+    taken: dict[str, list[float]] = {name: [] for name in names}
+    for _ in range(rounds):
+        for name in names:
+            taken[name].append(seconds(name, repeats[name]) / repeats[name])
+        names = names[1:] + names[:1]
+    return {name: Timing(first[name], tuple(taken[name])) for name in calls}
