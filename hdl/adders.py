@@ -1,4 +1,4 @@
-"""Sums of many shifted terms, as a balanced tree of adders that are only as wide as they must be."""
+"""Sums of many shifted terms, as a balanced tree of adders, each no wider than it must be."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

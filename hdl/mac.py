@@ -17,11 +17,12 @@ def accumulate(
     x: list[Value],
     w: list[list[Value]],
     biases: list[Value],
+    accumulators: list[Signal],
     *,
     valid: Value,
     first: Value,
     rule: Value,
-) -> list[Signal]:
+) -> None:
     """Lanes that each add `x · w[lane]` to an accumulator, `datapath.latency` clocks later.
 
     `first` starts a sum at the bias. The biases are used in the clock before the accumulators
@@ -36,8 +37,7 @@ def accumulate(
         sum_rule = delay(m, product_rule, before_sum - 2, "sum_rule")
 
     x = [register(m, code, f"x{k}", shape_of(datapath.x)) for k, code in enumerate(x)]
-    accumulators = []
-    for lane, (weights, bias) in enumerate(zip(w, biases, strict=True)):
+    for lane, (weights, bias, acc) in enumerate(zip(w, biases, accumulators, strict=True)):
         terms = []
         for k, (code, weight) in enumerate(zip(x, weights, strict=True)):
             weight = register(m, weight, f"lane{lane}_w{k}", shape_of(datapath.w))
@@ -51,13 +51,10 @@ def accumulate(
                 register(m, sum(terms[k + 1 : k + 2], terms[k]), f"lane{lane}_tree{level}_{k // 2}")
                 for k in range(0, len(terms), 2)
             ]
-        acc = Signal(shape_of(datapath.acc), name=f"lane{lane}_acc", reset_less=True)
         total = Mux(first, bias, acc) + terms[0]
         kept = [fit(total, one.limit, one.overflow) if one.limit else total for one in rules]
         with m.If(valid):
             m.d.sync += acc.eq(choose(sum_rule, kept))
-        accumulators.append(acc)
-    return accumulators
 
 
 class MacCell(wiring.Component):
@@ -115,12 +112,14 @@ class MacCell(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        [acc] = accumulate(
+        acc = Signal.like(self.acc, name="sum", reset_less=True)
+        accumulate(
             m,
             self._datapath,
             [from_port(self.x, self.mac.x)],
             [[from_port(self.w, self.mac.w)]],
             [delay(m, self.bias, self.latency - 1, "bias")],
+            [acc],
             valid=self.valid,
             first=self.first,
             rule=Value.cast(0),

@@ -39,7 +39,7 @@ class VectorEngine(wiring.Component):
         o: one output `code` a beat, with `last` on a row's last.
 
     No input reaches an output without passing a register. A reset drops the rows under way.
-    `accumulators` holds the lanes' registers, for simulations to watch, once elaborated.
+    For simulations to watch, `accumulators` hold a fold's sums on the clock when `summed` is high.
     """
 
     i: Any
@@ -58,7 +58,12 @@ class VectorEngine(wiring.Component):
                     f"hardware for {schedule.arch} would hold {count:,} {what}, and the limit "
                     f"is {most:,}; use {remedy}"
                 )
-        self.accumulators: list[Signal] = []
+        self.accumulators = [
+            Signal(shape_of(schedule.datapath.acc), name=f"lane{lane}_acc", reset_less=True)
+            for lane in range(schedule.arch.lanes)
+        ]
+        self._advance, self._fold_done = Signal(name="advance"), Signal(name="fold_done")
+        self.summed = self._advance & self._fold_done
         beat = data.ArrayLayout(shape_of(network.input.format), schedule.arch.width)
         result = data.StructLayout({"code": shape_of(network.output.format), "last": 1})
         super().__init__({"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))})
@@ -82,7 +87,8 @@ class VectorEngine(wiring.Component):
         wiring.connect(m, skid.o, wiring.flipped(self.o))
 
         # Everything between the two buffers stands still while the output is blocked.
-        advance = wire(m, skid.i.ready, "advance")
+        advance = self._advance
+        m.d.comb += advance.eq(skid.i.ready)
         core = Module()
         m.submodules.core = EnableInserter(advance)(core)
         core.submodules.sequencer = beat = Sequencer(schedule)
@@ -101,7 +107,7 @@ class VectorEngine(wiring.Component):
             hidden = self._activations(core, beat.address, result)
             from_input = register(core, beat.layer == 0, "from_input")
             x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
-        self.accumulators = self._lanes(core, beat, x)
+        self._lanes(core, beat, x)
 
         neurons = self._drain(core, beat)
         for number, unit in enumerate(schedule.units):
@@ -141,7 +147,7 @@ class VectorEngine(wiring.Component):
             m.d.sync += [word.eq(word + element[-1]), element.eq(element.rotate_left(1))]
         return list(data.View(data.ArrayLayout(shape, width), read.data))
 
-    def _lanes(self, m: Module, beat: Sequencer, x: list[Value]) -> list[Signal]:
+    def _lanes(self, m: Module, beat: Sequencer, x: list[Value]) -> None:
         """The weight and bias memories and the lanes. `x` comes one clock after its beat."""
         schedule, datapath = self.schedule, self.schedule.datapath
         lanes, words = schedule.arch.lanes, len(schedule.weights)
@@ -156,12 +162,13 @@ class VectorEngine(wiring.Component):
             m, "biases", fold, schedule.biases.tolist(), [shape_of(datapath.acc)] * lanes
         )
         rule = choose(beat.layer, [plan.rule for plan in schedule.plans])
-        return accumulate(
+        accumulate(
             m,
             datapath,
             x,
             [w[lane::lanes] for lane in range(lanes)],
             biases,
+            self.accumulators,
             valid=register(m, beat.issue, "fetched", reset=True),
             first=register(m, beat.first, "fetched_first"),
             rule=register(m, rule, "fetched_rule") if len(datapath.rules) > 1 else rule,
@@ -171,7 +178,8 @@ class VectorEngine(wiring.Component):
         """A shift register that takes a finished fold at once and hands on one neuron a clock."""
         schedule, lanes = self.schedule, self.schedule.arch.lanes
         clocks = 1 + schedule.datapath.latency
-        done = delay(m, beat.issue & beat.last, clocks, "fold_done", reset=True)
+        ending = delay(m, beat.issue & beat.last, clocks - 1, "fold_ending", reset=True)
+        m.d.sync += self._fold_done.eq(ending)
         layer = delay(m, beat.layer, clocks, "fold_layer")
         last_fold = delay(m, beat.last_fold, clocks, "fold_last")
 
@@ -180,7 +188,7 @@ class VectorEngine(wiring.Component):
         left = index_signal(lanes, "drain_left")
         ends_layer = Signal(name="drain_ends_layer")
         m.d.comb += [out.code.eq(codes[0]), out.last.eq(ends_layer & (left == 0))]
-        with m.If(done):
+        with m.If(self._fold_done):
             last_lanes = choose(layer, [plan.last_lanes - 1 for plan in schedule.plans])
             m.d.sync += [code.eq(acc) for code, acc in zip(codes, self.accumulators, strict=True)]
             m.d.sync += [

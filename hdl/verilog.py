@@ -50,7 +50,7 @@ def _write(design: str, name: str, ports: list[str], summary: str) -> str:
     modules = tidy(
         _yosys(
             f"read_rtlil <<rtlil\n{design}\nrtlil\n"
-            "proc -nomux -norom\nmemory_collect\nwrite_verilog -norename -noattr\n"
+            "proc -nomux -norom\nmemory_collect\nwrite_verilog -norename -noattr -nodec\n"
         )
     )
     # Yosys lists ports in the order that it met them, on one line.

@@ -15,17 +15,20 @@ from macsim.kernels.cache import digest, disk_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Kernels allocate nothing, and counting references to their arrays can cost more than their work.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
 
 def kernel(function: F) -> F:
     """Compile an entry point, which Python calls."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     dispatcher._cache = disk_cache(function)
     return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
     """Compile a step that other kernels call."""
-    return cast(F, numba.njit(forceinline=True, error_model="numpy")(function))
+    return cast(F, numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 def generated(variant: str, emit: Callable[[Any, Any], Any]) -> Any:

@@ -16,13 +16,39 @@ _HOMES = {
     "macsim.errors": ("CheckFailed", "MacsimError"),
     "macsim.fixed": ("Encoding", "Format", "Mac"),
     "macsim.network": ("Dense", "Model"),
+    "macsim.kernels": ("dot", "matmul", "prepare", "quantize"),
+    "macsim.flow.network": ("Network",),
+    "macsim.flow.simulate": ("simulate",),
+    "macsim.flow.workload": ("load",),
+    "macsim.api": ("build", "convert", "neuron"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = sorted(_HOME_OF)
 
+if TYPE_CHECKING:
+    from macsim.api import build as build
+    from macsim.api import convert as convert
+    from macsim.api import neuron as neuron
+    from macsim.errors import CheckFailed as CheckFailed
+    from macsim.errors import MacsimError as MacsimError
+    from macsim.fixed import Encoding as Encoding
+    from macsim.fixed import Format as Format
+    from macsim.fixed import Mac as Mac
+    from macsim.flow.network import Network as Network
+    from macsim.flow.simulate import simulate as simulate
+    from macsim.flow.workload import load as load
+    from macsim.kernels import dot as dot
+    from macsim.kernels import matmul as matmul
+    from macsim.kernels import prepare as prepare
+    from macsim.kernels import quantize as quantize
+    from macsim.network import Dense as Dense
+    from macsim.network import Model as Model
+
 
 def __getattr__(name: str) -> Any:
+    if name == "hdl":
+        return importlib.import_module("macsim.hdl")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'macsim' has no attribute {name!r}")
     globals()[name] = found = getattr(importlib.import_module(_HOME_OF[name]), name)

@@ -11,6 +11,7 @@ A late input only delays beats, and a blocked output freezes the whole engine. N
 two events closer together, so the waits hold under any traffic.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -140,9 +141,13 @@ class VectorSchedule:
     @cached_property
     def biases(self) -> Codes:
         """The bias memory, `[word][lane]`: one word a fold."""
+        return self.folds([layer.dense.bias[None] for layer in self.layers])
+
+    def folds(self, layers: Sequence[Codes]) -> Codes:
+        """Each layer's `[row][neuron]` as the lanes hold it, `[fold][lane]`, zero where idle."""
         lanes = self.arch.lanes
-        padded = [np.pad(layer.dense.bias, (0, -layer.neurons % lanes)) for layer in self.layers]
-        return np.concatenate(padded).reshape(-1, lanes)
+        padded = [np.pad(codes, ((0, 0), (0, -codes.shape[1] % lanes))) for codes in layers]
+        return np.hstack(padded, dtype=np.int64).reshape(-1, lanes)
 
     def beats(self, codes: Codes) -> Codes:
         """Rows of input codes as `[beat][element]`. Each row's last beat repeats a code to fill."""

@@ -13,7 +13,7 @@ GROUP = 16
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def multiply_add(  # noqa: PLR0917
+def multiply_add(
     typing: Any, out: Any, at: Any, base: Any, base_at: Any, terms: Any, terms_at: Any, factor: Any
 ) -> Any:
     """`out[at:] = base[base_at:] + terms[terms_at:] * factor`, for one group of lanes."""

@@ -1,6 +1,7 @@
 """The output stage's parameters as one flat table, and its arithmetic on one neuron."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ _END, _REQUANTIZE, _THRESHOLDS = range(3)
 
 def _rows(stage: ChannelStage) -> NDArray[np.int64]:
     """For each channel: the kind of stage, then its parameters in the order that `finish` reads."""
+    columns: list[Any]
     if isinstance(stage, Requantize):
         offsets = np.array([rounding_offsets(stage.rounding, s) for s in stage.shift.tolist()])
         slopes, limits = (stage.multiplier, stage.negative_multiplier), (stage.low, stage.high)

@@ -34,7 +34,8 @@ REGISTERS = _record(
 )
 #: A `LayerPlan`, with its rule spelled out.
 PLAN = _record(
-    "folds beats last_lanes lead gap reads writes shift positive negative odd limited wraps low high"
+    "folds beats last_lanes lead gap reads writes "
+    "shift positive negative odd limited wraps low high"
 )
 #: The columns of a trace, which go on with the beat's inputs and then the accumulators.
 TRACED = ("pins", "issue", "layer", "fold", "beat", "weight_address", "code", "last")
@@ -164,7 +165,7 @@ def _drain(m: Machine, s: Sizes, r: Any) -> None:
     slot = 2 * (r.tick + 1 + s.output_latency & RING - 1)
     m.results[slot] = 0
     if r.drain_at < r.drain_count:
-        m.results[slot + 1], at = finish(m.table, r.table_at, np.int64(m.drain[r.drain_at]))
+        m.results[slot + 1], at = finish(m.table, r.table_at, m.drain[r.drain_at] + 0)
         r.table_at = 0 if at == len(m.table) else at
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0

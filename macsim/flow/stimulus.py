@@ -19,6 +19,11 @@ def random_rows(rng: np.random.Generator, format: Format, shape: tuple[int, ...]
     return (format.min + levels * format.spacing).astype(format.dtype)
 
 
+def count_rows(format: Format, inputs: int) -> int:
+    """How many rows there are, or some number above 2**32."""
+    return int(format.levels ** min(inputs, 33))
+
+
 def every_row(format: Format, inputs: int) -> Codes:
     """All rows, in the order of a truth table."""
     codes = range(format.min, format.max + 1, format.spacing)

@@ -6,7 +6,7 @@ import pytest
 from apytypes import APyFixedAccumulatorContext, APyFixedArray
 from onnx import TensorProto, helper, numpy_helper
 
-from macsim import Encoding, Format, Mac, MacsimError
+from macsim import Encoding, Format, Mac
 from macsim.fixed import ROUNDINGS
 from macsim.network import IntegerNetwork, MacStage, Requantize, Thresholds, golden
 from tests.fixed.test_cast import APY_ROUNDINGS

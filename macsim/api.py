@@ -1,0 +1,99 @@
+"""The public functions that take a model or a network through several steps."""
+
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal
+
+from numpy.typing import ArrayLike
+
+from macsim.arch import DEFAULT_ARCH, Vector
+from macsim.errors import CheckFailed
+from macsim.fixed import Format
+from macsim.flow.network import Network
+from macsim.flow.progress import Progress, silent
+from macsim.flow.simulate import require_network
+from macsim.flow.workload import PathLike, Workload, convert_model
+from macsim.network import Model
+from macsim.network.activations import Activation
+from macsim.network.exact import Number
+from macsim.report.wording import over_budget, verdict
+
+if TYPE_CHECKING:
+    from macsim.flow.build import Build
+
+
+def convert(
+    model: Model,
+    x: ArrayLike | None = None,
+    *,
+    bits: int | None = None,
+    labels: ArrayLike | None = None,
+    input: Format | str | None = None,
+    max_drop: float = 1.0,
+) -> Network:
+    """The integer network for `model`, calibrated on the rows `x`.
+
+    `bits` is the width of weights and activations. Left out, it starts at 8 and grows until at
+    most `max_drop` points are lost: of accuracy on `labels`, or else of agreement with the
+    model. A network that loses more comes with a warning. `input` fixes the input's format and
+    makes `x` optional.
+    """
+    workload = convert_model(model, x, labels, bits, input, max_drop, silent)
+    if not (report := workload.report())["within_budget"]:
+        warnings.warn(over_budget(report), stacklevel=2)
+    return workload.network
+
+
+def build(
+    network: Network,
+    x: ArrayLike | None = None,
+    arch: Vector | str = DEFAULT_ARCH,
+    folder: PathLike = "out",
+    *,
+    labels: ArrayLike | None = None,
+    name: str = "macsim_top",
+    simulator: str = "auto",
+    verify_rows: int | Literal["all"] | None = None,
+    progress: Progress = silent,
+) -> "Build":
+    """Write Verilog for `network` on `arch` into `folder`, verified on the rows `x`.
+
+    A mismatch raises `CheckFailed`, once the folder is written.
+    """
+    from macsim.flow import build as flow
+    from macsim.flow.designs import VectorDesign
+    from macsim.report.pages import pages
+
+    require_network(network)
+    settings = flow.Settings(folder, name, simulator, verify_rows)
+    public = network if isinstance(network, Network) else Network.of(network)
+    design = VectorDesign(public, arch, name)
+    return _verified(flow.build(Workload(public, x, labels), design, settings, pages, progress))
+
+
+def neuron(
+    weights: Sequence[Number],
+    bias: Number,
+    input: Format | str,
+    folder: PathLike,
+    *,
+    activation: Activation = "step",
+    name: str = "macsim_top",
+    simulator: str = "auto",
+    progress: Progress = silent,
+) -> "Build":
+    """Write a combinational step neuron that decides exactly as the typed decimals do."""
+    from macsim.flow.build import Settings
+    from macsim.flow.neuron import build_neuron
+    from macsim.report.pages import pages
+
+    settings = Settings(folder, name, simulator)
+    return _verified(build_neuron(weights, bias, input, activation, settings, pages, progress))
+
+
+def _verified(done: "Build") -> "Build":
+    if not done.verified:
+        raise CheckFailed(
+            f"{verdict(done.report)} The design and its testbench are in {done.folder}"
+        )
+    return done

@@ -1,0 +1,113 @@
+"""The commands that write hardware."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from macsim.cli import options
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from macsim.flow.build import Build, Settings
+    from macsim.flow.progress import Progress
+    from macsim.flow.workload import Workload
+
+
+def _finish(done: "Build", json: bool) -> None:
+    from macsim.cli.output import finish
+
+    written = [f"Verilog: {done.verilog}", f"Report:  {done.folder / 'report.html'}"]
+    finish(done.report, json, written, budget=True)
+
+
+def _build(
+    open: "Callable[[Progress], Workload]", arch: str, settings: "Settings", json: bool
+) -> None:
+    from macsim.arch import parse_arch
+    from macsim.flow.build import build
+    from macsim.flow.designs import VectorDesign
+    from macsim.report.pages import pages
+    from macsim.report.terminal import progress_on_stderr
+
+    unit = parse_arch(arch)
+    with progress_on_stderr() as progress:
+        workload = open(progress)
+        design = VectorDesign(workload.network, unit, settings.name)
+        done = build(workload, design, settings, pages, progress)
+    _finish(done, json)
+
+
+def build(
+    model: options.Model,
+    output: options.Folder,
+    data: options.Data = None,
+    arch: options.Arch = options.ARCH,
+    label: options.Label = None,
+    calibration: options.Calibration = None,
+    bits: options.Bits = None,
+    input: options.Input = None,
+    max_drop: options.MaxDrop = 1.0,
+    name: options.Name = options.NAME,
+    simulator: options.Simulator = "auto",
+    verify_rows: options.VerifyRows = None,
+    json: options.Json = False,
+) -> None:
+    """Convert a model, generate its Verilog, verify it, and report.
+
+    Example: macsim build model.onnx --data rows.csv --arch vector:16 -o out
+    """
+    from macsim.flow.build import Settings
+    from macsim.flow.workload import Request
+
+    request = Request(model, data, label, calibration, bits, input, max_drop)
+    _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
+
+
+def demo(
+    output: options.Folder = Path("out/demo"),
+    arch: options.Arch = options.ARCH,
+    simulator: options.Simulator = "auto",
+    verify_rows: options.VerifyRows = None,
+    json: options.Json = False,
+) -> None:
+    """Train a small network on handwritten digits, and build it."""
+    from macsim.flow.build import Settings
+    from macsim.flow.demo import digits
+
+    _build(digits, arch, Settings(output, options.NAME, simulator, verify_rows), json)
+
+
+def neuron(
+    weights: Annotated[
+        str, Option(metavar="W0,W1,...", help="Decimals or fractions, such as 0.5,-1,1/3.")
+    ],
+    output: options.Folder,
+    bias: Annotated[str, Option(metavar="B", help="Such as --bias=-1.5.")] = "0",
+    input: Annotated[
+        str, Option(metavar="FORMAT", help="The inputs' format, such as u1.0, s8.4 or bipolar.")
+    ] = "u1.0",
+    activation: Annotated[
+        Literal["step", "strict_step", "sign"],
+        Option(help="step fires at z >= 0 and strict_step at z > 0; sign gives -1 or +1."),
+    ] = "step",
+    name: options.Name = options.NAME,
+    simulator: options.Simulator = "auto",
+    json: options.Json = False,
+) -> None:
+    """Turn typed weights into one step neuron in Verilog.
+
+    Example: macsim neuron --weights 1,1 --bias=-1.5 --input u1.0 -o and
+    """
+    from macsim.flow.build import Settings
+    from macsim.flow.neuron import build_neuron
+    from macsim.report.pages import pages
+    from macsim.report.terminal import progress_on_stderr
+
+    typed = re.split(r"\s*,\s*|\s+", weights.strip("[]() \n"))
+    settings = Settings(output, name, simulator)
+    with progress_on_stderr() as progress:
+        done = build_neuron(typed, bias, input, activation, settings, pages, progress)
+    _finish(done, json)

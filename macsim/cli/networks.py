@@ -1,0 +1,151 @@
+"""The commands that convert, run and time a network."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from macsim.cli import options
+from macsim.errors import MacsimError
+
+
+def convert(
+    model: options.Model,
+    output: Annotated[Path, Option("--output", "-o", metavar="NET.macsim", help="Where to save.")],
+    data: options.Data = None,
+    label: options.Label = None,
+    calibration: options.Calibration = None,
+    bits: options.Bits = None,
+    input: options.Input = None,
+    max_drop: options.MaxDrop = 1.0,
+    json: options.Json = False,
+) -> None:
+    """Choose formats for a float model, and save the integer network.
+
+    Example: macsim convert model.onnx --data rows.csv -o net.macsim
+    """
+    from macsim.cli.output import finish
+    from macsim.flow.workload import Request
+    from macsim.report.terminal import progress_on_stderr
+    from macsim.writers.network import check_network
+
+    check_network(output)
+    with progress_on_stderr() as progress:
+        workload = Request(model, data, label, calibration, bits, input, max_drop).open(progress)
+        report = workload.report()
+        workload.network.save(output)
+    finish(report, json, [f"Network: {output}"], budget=True)
+
+
+def run(
+    model: options.Model,
+    data: options.RequiredData,
+    engine: Annotated[
+        Literal["kernel", "golden", "cycle", "rtl"],
+        Option(help="All four give the same bits. `kernel` is by far the fastest."),
+    ] = "kernel",
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Save outputs and labels: .npz or .csv."),
+    ] = None,
+    arch: options.Arch = options.ARCH,
+    label: options.Label = None,
+    calibration: options.Calibration = None,
+    bits: options.Bits = None,
+    input: options.Input = None,
+    max_drop: options.MaxDrop = 1.0,
+    json: options.Json = False,
+) -> None:
+    """Run rows through a network, bit for bit as hardware would.
+
+    Example: macsim run net.macsim --data rows.csv -o outputs.csv
+    """
+    from macsim.arch import parse_arch
+    from macsim.cli.output import finish
+    from macsim.flow.workload import Request
+    from macsim.network.interface import labels_of
+    from macsim.report.terminal import progress_on_stderr
+    from macsim.report.wording import first_outputs
+    from macsim.writers.outputs import check_outputs, write_outputs
+
+    unit = parse_arch(arch)
+    if output:
+        check_outputs(output, data)
+        check_outputs(output, calibration)
+    with progress_on_stderr() as progress:
+        workload = Request(model, data, label, calibration, bits, input, max_drop).open(progress)
+        assert workload.x is not None
+        progress(f"Running the {engine} engine")
+        outputs = workload.network.run(workload.x, engine, arch=unit, progress=progress)
+        report = workload.report(outputs) | {"engine": engine}
+        labels = labels_of(outputs, workload.network.classes) if report["classifier"] else None
+        if output:
+            progress("Writing the outputs")
+            write_outputs(output, outputs, labels)
+    if output:
+        finish(report, json, [f"Outputs: {output}"])
+    else:
+        finish(report, json, more=[first_outputs(outputs, labels)])
+
+
+def _window(text: str) -> range:
+    start, _, stop = text.rpartition(":")
+    if not (stop.isdecimal() and (start or "0").isdecimal() and int(start or 0) < int(stop)):
+        raise MacsimError(f"cannot read the clocks {text!r}; write START:STOP, such as 100:164")
+    return range(int(start or 0), int(stop))
+
+
+def sim(
+    model: options.Model,
+    arch: options.Arch = options.ARCH,
+    data: options.Data = None,
+    trace: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Save a trace: a .vcd waveform, a .csv table, or both."),
+    ] = None,
+    table: Annotated[bool, Option("--table", help="Print the trace, a line a clock.")] = False,
+    clocks: Annotated[
+        str | None,
+        Option(metavar="START:STOP", help="The clocks to trace. By default, the first row's."),
+    ] = None,
+    label: options.Label = None,
+    calibration: options.Calibration = None,
+    bits: options.Bits = None,
+    input: options.Input = None,
+    json: options.Json = False,
+) -> None:
+    """Count cycles on a MAC unit, and trace its registers.
+
+    Data is stepped through clock by clock. Without it, one row's counts come from the schedule.
+
+    Example: macsim sim net.macsim --arch vector:16 --data rows.csv --trace waves.vcd
+    """
+    from macsim.arch import parse_arch
+    from macsim.cli.output import finish
+    from macsim.flow.simulate import simulate
+    from macsim.flow.summary import describe_timing
+    from macsim.flow.workload import Request
+    from macsim.report.terminal import progress_on_stderr
+    from macsim.report.wording import trace_table
+    from macsim.writers.traces import check_trace
+
+    unit, files = parse_arch(arch), trace or []
+    window = bool(files or table) if clocks is None else _window(clocks)
+    table = table or (clocks is not None and not files)
+    for path in files:
+        check_trace(path)
+    with progress_on_stderr() as progress:
+        request = Request(model, data, label, calibration, bits, input)
+        workload = request.open(progress, shapes_only=True)
+        result = simulate(workload.network, workload.x, unit, trace=window, progress=progress)
+        report = describe_timing(result)
+        if result.outputs is not None:
+            report |= workload.report(result.outputs)
+        for path in files:
+            progress("Writing the trace")
+            result.save_trace(path)
+    columns = result.trace.columns if table and result.trace else {}
+    if json and columns:
+        report["trace"] = {name: codes.tolist() for name, codes in columns.items()}
+    more = [trace_table(columns)] if columns and not json else []
+    finish(report, json, [f"Trace: {path}" for path in files], more=more)

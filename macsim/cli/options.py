@@ -1,0 +1,69 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model, or a .macsim network.")]
+_DATA = Option("--data", metavar="FILE", help="Rows, and perhaps labels: CSV, TSV, .npy or .npz.")
+Data = Annotated[Path | None, _DATA]
+RequiredData = Annotated[Path, _DATA]
+Label = Annotated[
+    str | None,
+    Option(
+        "--label",
+        metavar="COLUMN",
+        help="The column of labels, if it is not called `label`: a name, `first` or `last`.",
+    ),
+]
+Calibration = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Rows to choose the formats on. By default, the data."),
+]
+Bits = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Width of weights and activations. By default 8, or more if the budget needs it.",
+    ),
+]
+Input = Annotated[
+    str | None,
+    Option(
+        metavar="FORMAT",
+        help="Take inputs in this format, such as u8.0 or s8.4. Data is then optional.",
+    ),
+]
+MaxDrop = Annotated[
+    float, Option(metavar="POINTS", help="The accuracy that conversion may lose, in points.")
+]
+Arch = Annotated[
+    str,
+    Option(
+        "--arch",
+        metavar="ARCH",
+        help="vector:LANES (a neuron a lane) or vector:LANESxWIDTH (WIDTH products a lane).",
+    ),
+]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Name = Annotated[str, Option("--name", metavar="NAME", help="The top module's name.")]
+Simulator = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="amaranth, icarus or verilator. `auto` runs the Verilog itself if it can.",
+    ),
+]
+VerifyRows = Annotated[
+    str | None,
+    Option(
+        metavar="N|all",
+        help="Data rows to run through the hardware. By default, about 10 s worth.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+
+# The library's defaults, repeated here so that `--help` imports nothing. A test compares them.
+ARCH = "vector:8"
+NAME = "macsim_top"

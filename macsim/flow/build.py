@@ -1,0 +1,116 @@
+"""The main job: simulate a network, generate its hardware, verify it, and write the folder."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from macsim.flow.designs import Design, VectorDesign
+from macsim.flow.progress import Progress
+from macsim.flow.simulate import step_rows
+from macsim.flow.simulators import WAITING_FOR_YOSYS, choose_simulator, write_makefile
+from macsim.flow.summary import Report, describe_encoding, describe_timing
+from macsim.flow.verify import rows_wanted, verify
+from macsim.flow.workload import PathLike, Workload
+from macsim.hdl.verilog import check_name
+from macsim.writers.files import check_folder, staged_folder
+from macsim.writers.network import network_bytes
+
+#: Makes the folder's pages, by file name, from the report and the design's interface.
+Pages: TypeAlias = Callable[[Report, Report], Mapping[str, str]]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where a build goes and how it is verified. Making one checks it, before any long work."""
+
+    folder: PathLike
+    name: str
+    simulator: str = "auto"
+    verify_rows: int | str | None = None
+
+    def __post_init__(self) -> None:
+        rows_wanted(self.verify_rows)
+        check_name(self.name)
+        choose_simulator(self.simulator, 0)
+        known = ("Makefile", "README.md", "report.json", "report.html", "network.macsim")
+        check_folder(self.folder, (*known, f"rtl/{self.name}.v"))
+
+
+@dataclass(frozen=True)
+class Build:
+    """A written folder. Each key of `report`, which is `report.json`, is also an attribute."""
+
+    folder: Path
+    report: Report
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in vars(self).get("report", ()):
+            raise AttributeError(f"a build's report has no {key!r}")
+        return self.report[key]
+
+    def __repr__(self) -> str:
+        return f"Build({str(self.folder)!r}, verified={self.verified})"
+
+    @property
+    def verilog(self) -> Path:
+        return self.folder / str(self.report["verilog"])
+
+
+def build(
+    workload: Workload,
+    design: Design,
+    settings: Settings,
+    pages: Pages,
+    progress: Progress,
+    extra: Report | None = None,
+) -> Build:
+    """Write the folder, even if verification fails: its testbench then shows the mismatch."""
+    network = workload.network
+    progress("Generating the hardware")
+    verilog = design.verilog  # Yosys now works beside everything below.
+    report = workload.report() | (extra or {})
+    codes = None if workload.x is None else network.encode(workload.x)
+    stepped = None
+    if isinstance(design, VectorDesign):
+        timing = design.schedule.timing()
+        if codes is not None:
+            run = step_rows(design.schedule, codes, progress)
+            timing, stepped = run.timing, run.codes
+        report |= describe_timing(timing)
+    verification, vectors = verify(
+        design,
+        codes,
+        stepped,
+        simulator=settings.simulator,
+        rows=rows_wanted(settings.verify_rows),
+        progress=progress,
+    )
+    report = {
+        "verified": verification.mismatches == 0,
+        "mismatches": verification.mismatches,
+        "verilog_simulated": verification.verilog_simulated,
+        "verilog": design.verilog_path,
+        **report,
+        "verification": asdict(verification),
+    }
+    encodings = {
+        "input": describe_encoding(network.input) | {"names": network.features},
+        "output": describe_encoding(network.output) | {"names": network.classes},
+    }
+    texts = {
+        "report.json": json.dumps(report, indent=2) + "\n",
+        "encodings.json": json.dumps(encodings, indent=2) + "\n",
+        **pages(report, design.interface | encodings),
+    }
+    if not verilog.done():
+        progress(WAITING_FOR_YOSYS)
+    verilog.result()
+    with staged_folder(settings.folder) as folder:
+        design.write(folder, vectors)
+        write_makefile(design, folder)
+        (folder / "network.macsim").write_bytes(network_bytes(network))
+        for name, text in texts.items():
+            (folder / name).write_text(text, encoding="utf-8", newline="\n")
+    return Build(Path(settings.folder), report)

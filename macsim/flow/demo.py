@@ -1,0 +1,37 @@
+"""A small network trained on the handwritten digits that scikit-learn bundles."""
+
+import warnings
+
+from macsim.flow.progress import Progress
+from macsim.flow.workload import Workload, convert_model
+from macsim.network import Dense, Model, Source
+
+HIDDEN = 32
+
+
+def digits(progress: Progress) -> Workload:
+    """Trained and calibrated on three quarters of the images, and measured on the rest."""
+    progress("Training on the digits")
+    from sklearn.datasets import load_digits
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.model_selection import train_test_split
+    from sklearn.neural_network import MLPClassifier
+
+    images, labels = load_digits(return_X_y=True)
+    x, test_x, y, test_y = train_test_split(images / 16, labels, stratify=labels, random_state=0)
+    mlp = MLPClassifier((HIDDEN,), solver="lbfgs", alpha=0.1, max_iter=100, random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        mlp.fit(x, y)
+    (w1, w2), (b1, b2) = mlp.coefs_, mlp.intercepts_
+    model = Model(
+        [Dense(w1, b1, "relu", "hidden"), Dense(w2, b2, name="scores")],
+        head="softmax",
+        classes=mlp.classes_,
+        source=Source(
+            "the digits classifier",
+            "scikit-learn",
+            lambda rows: (mlp.predict_proba(rows), mlp.predict(rows)),
+        ),
+    )
+    return convert_model(model, x, y, 8, None, 1.0, progress).on(test_x, test_y)

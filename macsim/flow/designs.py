@@ -1,0 +1,170 @@
+# amaranth: UnusedElaboratable=no
+"""A network as hardware: its component, its Verilog, and the testbench that checks it."""
+
+from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from amaranth.hdl import Value
+from numpy.typing import NDArray
+
+from macsim.arch import Vector
+from macsim.cycle import Traffic, run_vector
+from macsim.cycle.traffic import M_VALID
+from macsim.fixed.arrays import Codes
+from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
+from macsim.hdl import AxiStream, StepNeuron, VectorEngine
+from macsim.hdl.verilog import check_name, start_verilog
+from macsim.network import IntegerNetwork
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    # These templates see only numbers and a checked module name, never a user's free text.
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("macsim.flow"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def write_template(template: str, path: Path, **context: object) -> None:
+    text = _templates().get_template(f"{template}.jinja").render(context)
+    path.write_text(text, encoding="utf-8", newline="\n")
+
+
+class Design(ABC):
+    """`top` is the component whose ports the Verilog has."""
+
+    top: Any
+    clocked: bool
+    #: The work of simulating it: clocks in one row, and multipliers stepped on each.
+    clocks_per_row: int
+    multipliers: int
+
+    def __init__(self, network: IntegerNetwork, name: str) -> None:
+        check_name(name)
+        self.network, self.name = network, name
+        self.verilog_path = f"rtl/{name}.v"
+
+    @property
+    @abstractmethod
+    def summary(self) -> str:
+        """The first lines of the Verilog's header."""
+
+    @abstractmethod
+    def vectors(self, answers: Answers) -> tuple[Vectors, Codes | None]:
+        """Vectors for these rows, and the cycle model's outputs under the same traffic."""
+
+    @cached_property
+    def verilog(self) -> Future[str]:
+        """Starts to be written when first asked for."""
+        return start_verilog(self.top, self.name, self.summary)
+
+    @property
+    def ports(self) -> dict[str, int]:
+        """Each port's width, apart from the clock and the reset."""
+        names = self.top.signature.members
+        return {name: len(Value.cast(getattr(self.top, name))) for name in names}
+
+    @property
+    def interface(self) -> dict[str, Any]:
+        """What the testbench and the README say about it."""
+        return {"name": self.name, "clocked": self.clocked, "ports": self.ports}
+
+    def write(self, folder: Path, vectors: Vectors) -> None:
+        """Write `rtl/` and `tb/`."""
+        for part in ("rtl", "tb"):
+            (folder / part).mkdir(exist_ok=True)
+        vectors.write(folder / "tb")
+        context = self.interface | {"field": 8 * FIELD_BYTES}
+        write_template("main.cpp", folder / "tb/main.cpp", **context)
+        write_template(
+            "stream_tb.v" if self.clocked else "combinational_tb.v",
+            folder / f"tb/{self.name}_tb.v",
+            **context,
+        )
+        (folder / self.verilog_path).write_text(self.verilog.result(), newline="\n")
+
+
+class VectorDesign(Design):
+    clocked = True
+
+    def __init__(self, network: IntegerNetwork, arch: Vector | str, name: str) -> None:
+        super().__init__(network, name)
+        engine = VectorEngine(network, arch)
+        self.top, self.schedule = AxiStream(engine), engine.schedule
+        self.clocks_per_row = self.schedule.cycles_per_row
+        self.multipliers = self.schedule.arch.multipliers
+
+    @property
+    def summary(self) -> str:
+        network, schedule = self.network, self.schedule
+        shape = "-".join(map(str, [network.inputs, *(one.neurons for one in network.layers)]))
+        return (
+            f"A {shape} network on {schedule.arch}, with AXI4-Stream ports.\n"
+            f"In: {schedule.input_beats} beats a row, {schedule.arch.width} x "
+            f"{network.input.format} each. Out: {network.outputs} beats, {network.output.format}.\n"
+            f"A row takes {schedule.latency} clocks, and one can start every "
+            f"{schedule.cycles_per_row}. The reset is synchronous and active high."
+        )
+
+    def vectors(self, answers: Answers) -> tuple[Vectors, Codes]:
+        schedule, latency, codes = self.schedule, self.schedule.latency, answers.codes
+        # One reset lands in the middle of the first row, and one while an output is on offer.
+        traffic = Traffic.random(0, latency, resets=(latency // 2,))
+        pins = run_vector(schedule, codes[:2], traffic, pins=True).pins
+        offers = np.flatnonzero(pins & M_VALID)
+        offers = offers[offers > latency // 2][: self.network.outputs]
+        traffic = replace(
+            traffic, resets=(*traffic.resets, *offers[len(offers) // 2 :][:1].tolist())
+        )
+        run = run_vector(schedule, codes, traffic, pins=True)
+        return self.vectors_of(answers, run.pins), run.codes
+
+    def vectors_of(self, answers: Answers, pins: NDArray[np.uint8]) -> Vectors:
+        network, schedule = self.network, self.schedule
+        outputs = answers.outputs.reshape(-1, 1)
+        return Vectors(
+            Words.of(schedule.beats(answers.codes), network.input.format),
+            Words.of(outputs, network.output.format, self.ports["m_axis_tdata"]),
+            pins,
+            Words.of(schedule.folds(answers.sums), schedule.datapath.acc),
+        )
+
+    @property
+    def interface(self) -> dict[str, Any]:
+        return super().interface | {
+            "in_beats": self.schedule.input_beats,
+            "out_beats": self.network.outputs,
+            "lanes": self.schedule.arch.lanes,
+            "width": self.schedule.arch.width,
+            "sum_bits": self.schedule.datapath.acc.bits,
+        }
+
+
+class NeuronDesign(Design):
+    clocked = False
+    clocks_per_row = 1
+
+    def __init__(self, network: IntegerNetwork, name: str) -> None:
+        super().__init__(network, name)
+        self.top = StepNeuron.of(network)
+        self.multipliers = network.inputs
+
+    @property
+    def summary(self) -> str:
+        return (
+            "A combinational step neuron: y is 1 when it fires.\n"
+            f"x holds {self.network.inputs} x {self.network.input.format}, element 0 lowest."
+        )
+
+    def vectors(self, answers: Answers) -> tuple[Vectors, None]:
+        inputs = Words.of(answers.codes, self.network.input.format)
+        return Vectors(inputs, Words.of(answers.outputs, self.network.output.format)), None

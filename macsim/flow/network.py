@@ -1,0 +1,105 @@
+"""The public `Network`: an integer network joined to the four engines."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
+
+from numpy.typing import ArrayLike, NDArray
+
+from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Codes, Values
+from macsim.flow.progress import Progress, silent
+from macsim.network import IntegerNetwork, Model, golden
+from macsim.network.interface import labels_of
+
+if TYPE_CHECKING:
+    from macsim.kernels import CompiledNetwork
+
+Engine: TypeAlias = Literal["kernel", "golden", "cycle", "rtl"]
+
+
+class Network(IntegerNetwork):
+    """A network of integers, which every engine runs to the same bits.
+
+    `model` is the model that it was converted from. It is None once saved and loaded.
+    """
+
+    model: Model | None = None
+
+    @classmethod
+    def of(cls, network: IntegerNetwork, model: Model | None = None) -> "Network":
+        public = cls(network.input, network.stages, network.classes, network.features)
+        public._settle(model=model)
+        return public
+
+    @cached_property
+    def _compiled(self) -> "CompiledNetwork":
+        from macsim.kernels import CompiledNetwork
+
+        return CompiledNetwork(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a worker process needs: no packed weights, and no open source."""
+        return {name: value for name, value in vars(self).items() if name not in _LOCAL}
+
+    def encode(self, x: ArrayLike) -> Codes:
+        """The input codes, `[rows][inputs]`, for real-valued rows."""
+        from macsim.kernels import encode
+
+        return encode(self.input, x)
+
+    def run_codes(
+        self,
+        codes: ArrayLike,
+        engine: Engine = "kernel",
+        *,
+        arch: Vector | str = DEFAULT_ARCH,
+        progress: Progress = silent,
+    ) -> Codes:
+        """The output codes, `[rows][outputs]`, for rows of input codes.
+
+        `arch` is what the engines `cycle` and `rtl` run on.
+        """
+        if engine == "kernel":
+            return self._compiled.run_codes(codes)
+        if engine == "golden":
+            return golden.run(self, codes)
+        if engine == "cycle":
+            from macsim.flow.simulate import step_rows
+
+            return step_rows(VectorSchedule(self, arch), codes, progress).codes
+        if engine == "rtl":
+            from macsim.flow.verify import run_hardware
+
+            return run_hardware(self, codes, arch, progress)
+        raise MacsimError(f"unknown engine {engine!r}; use one of {', '.join(get_args(Engine))}")
+
+    def run(
+        self,
+        x: ArrayLike,
+        engine: Engine = "kernel",
+        *,
+        arch: Vector | str = DEFAULT_ARCH,
+        progress: Progress = silent,
+    ) -> Values:
+        """The output codes as real values, `[rows][outputs]`, for real-valued rows."""
+        if engine == "kernel":
+            return self._compiled.run(x)
+        codes = golden.encode(self.input, x) if engine == "golden" else self.encode(x)
+        return self.output.decode(self.run_codes(codes, engine, arch=arch, progress=progress))
+
+    def predict(
+        self, x: ArrayLike, engine: Engine = "kernel", *, arch: Vector | str = DEFAULT_ARCH
+    ) -> NDArray[Any]:
+        """Each row's class label: that of its first largest output."""
+        return labels_of(self.run(x, engine, arch=arch), self.classes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a `.macsim` file, which `macsim.load` reads back."""
+        from macsim.writers.network import save_network
+
+        save_network(self, path)
+
+
+_LOCAL = ("_compiled", "model")

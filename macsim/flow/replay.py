@@ -1,0 +1,90 @@
+"""The testbench's checks, in Amaranth's own simulator, which needs no other program."""
+
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+from amaranth.hdl import Cat, ClockDomain, Module, Value
+from amaranth.sim import Simulator
+
+from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
+from macsim.flow.designs import Design
+from macsim.flow.vectors import Vectors
+
+
+async def _combinational(context: Any, top: Any, vectors: Vectors) -> AsyncIterator[str]:
+    """For each row, what is wrong with it, or an empty string."""
+    pairs = zip(vectors.inputs.integers(), vectors.expected.integers(), strict=True)
+    for row, (x, expected) in enumerate(pairs):
+        context.set(Value.cast(top.x), x)
+        y = context.get(top.y)
+        yield "" if y == expected else f"row {row}: y is {y:x}, expected {expected:x}"
+
+
+async def _clocked(
+    context: Any, top: Any, vectors: Vectors, reset: Value, beats: int
+) -> AsyncIterator[str]:
+    """For each clock, what is wrong with it, or an empty string."""
+    assert vectors.pins is not None
+    assert vectors.sums is not None
+    sums = [*vectors.sums.integers(), None]
+    inputs, expected = [*vectors.inputs.integers(), 0], vectors.expected.integers()
+    driven = Cat(top.s_axis_tvalid, top.m_axis_tready, reset, top.s_axis_tdata)
+    edge = context.tick().sample(
+        top.s_axis_tready,
+        top.m_axis_tvalid,
+        top.m_axis_tdata,
+        top.m_axis_tlast,
+        top.engine.summed,
+        Cat(top.engine.accumulators),
+    )
+    sent = received = folds = drive = 0
+    for clock, pins in enumerate(vectors.pins.tolist()):
+        # The data is wrong on purpose while it is not valid.
+        wanted = pins & 7 | (inputs[sent] if pins & S_VALID else ~inputs[sent]) << 3
+        if wanted != drive:
+            context.set(driven, drive := wanted)
+        _, _, ready, valid, data, last, summed, lanes = await edge
+        if S_READY * ready + M_VALID * valid != pins & (S_READY | M_VALID):
+            yield f"clock {clock}: s_axis_tready {ready} and m_axis_tvalid {valid} are not expected"
+        elif valid and (data != expected[received] or last != (received % beats == beats - 1)):
+            yield (
+                f"clock {clock}: row {received // beats}, output {received % beats} is {data:x} "
+                f"with tlast {last}, expected {expected[received]:x}"
+            )
+        elif summed and lanes != sums[min(folds, len(sums) - 1)]:
+            yield f"clock {clock}: the accumulators are wrong after fold {folds}"
+        else:
+            yield ""
+        folds += summed
+        sent += pins & (S_VALID | S_READY) == S_VALID | S_READY
+        received += pins & (M_VALID | M_READY) == M_VALID | M_READY
+        if pins & RESET:
+            sent = received = folds = 0
+
+
+def replay(design: Design, vectors: Vectors, progress: Callable[[float], None]) -> tuple[int, str]:
+    """How many mismatches `design` shows on `vectors`, and a description of the first."""
+    m = Module()
+    m.submodules.top = top = design.top
+    m.domains.sync = domain = ClockDomain()
+    simulator = Simulator(m)
+    if design.clocked:
+        simulator.add_clock(1e-8)
+    mismatches, first = 0, ""
+
+    async def testbench(context: Any) -> None:
+        nonlocal mismatches, first
+        if design.clocked:
+            checks = _clocked(context, top, vectors, domain.rst, design.network.outputs)
+        else:
+            checks = _combinational(context, top, vectors)
+        done = 0
+        async for fault in checks:
+            mismatches, first = mismatches + bool(fault), first or fault
+            if done % 1024 == 0:
+                progress(done / vectors.clocks)
+            done += 1
+
+    simulator.add_testbench(testbench)
+    simulator.run()
+    return mismatches, first

@@ -1,0 +1,160 @@
+"""Checks hardware against the golden model bit for bit, and the cycle model clock for clock."""
+
+import re
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from macsim.arch import Vector
+from macsim.errors import CheckFailed, MacsimError
+from macsim.fixed.arrays import Codes
+from macsim.flow import stimulus
+from macsim.flow.designs import Design, VectorDesign
+from macsim.flow.progress import Progress
+from macsim.flow.simulate import step_rows
+from macsim.flow.simulators import AMARANTH, ICARUS, VERILATOR, Simulator, choose_simulator
+from macsim.flow.vectors import Answers, Vectors
+from macsim.hdl.verilog import DEFAULT_NAME
+from macsim.kernels import CompiledNetwork, apply
+from macsim.network import IntegerNetwork, golden
+from macsim.network.interface import as_rows
+
+BUDGET_SECONDS = 10.0
+MOST_EXHAUSTIVE_ROWS = 2**16
+_STALL_FACTOR = 1.5  # Random traffic takes about this much longer than none.
+_RESET_ROWS = 3  # The work that the two resets throw away.
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What was checked. `rows` counts the hardware's rows by kind.
+
+    `model_mismatches` counts outputs on which the kernels or the cycle model disagree with the
+    golden model or with each other.
+    """
+
+    simulator: str
+    rows: dict[str, int]
+    clocks: int
+    hardware_mismatches: int
+    first_mismatch: str
+    cycle_model_rows: int
+    model_mismatches: int
+
+    @property
+    def mismatches(self) -> int:
+        return self.hardware_mismatches + self.model_mismatches
+
+    @property
+    def verilog_simulated(self) -> bool:
+        return self.simulator != AMARANTH.name
+
+
+def rows_wanted(rows: int | str | None) -> int | None:
+    """The most data rows to run, from a number or `all`. None leaves it to the budget."""
+    if rows is None:
+        return None
+    if str(rows).lower() == "all":
+        return sys.maxsize
+    if not re.fullmatch(r"0*[1-9][0-9]{0,17}", str(rows)):
+        raise MacsimError(f"cannot verify {rows!r} rows; give a whole number from 1 up, or all")
+    return int(rows)
+
+
+def _affordable(design: Design, simulator: Simulator) -> int:
+    """How many rows the simulator and the golden model get through within the budget."""
+    golden_seconds = sum(
+        layer.dense.weights.size / (2e6 if layer.dense.mac.acc else 2e7) + layer.neurons / 5e5
+        for layer in design.network.layers
+    )
+    seconds = simulator.seconds(design, 1) * (_STALL_FACTOR if design.clocked else 1)
+    return int(BUDGET_SECONDS / (seconds + golden_seconds)) - _RESET_ROWS
+
+
+def _candidates(design: Design, data: Codes | None) -> dict[str, Codes]:
+    """The rows worth running, by kind, with the most telling first in each."""
+    network = design.network
+    format = network.input.format
+    most = _affordable(design, AMARANTH) if design.clocked else MOST_EXHAUSTIVE_ROWS
+    if data is None and stimulus.count_rows(format, network.inputs) <= most:
+        return {"exhaustive": stimulus.every_row(format, network.inputs)}
+    rows = {"extreme": stimulus.extreme_rows(network), "tie": stimulus.tie_rows(network)}
+    if data is not None:
+        return rows | {"data": data}
+    shape = (int(np.clip(2**22 // network.inputs, 2, 4096)), network.inputs)
+    return rows | {"random": stimulus.random_rows(np.random.default_rng(2), format, shape)}
+
+
+def _select(candidates: dict[str, Codes], budget: int, wanted: int | None) -> dict[str, Codes]:
+    """Up to half the budget for extremes and ties, and the rest, two at the least, for others."""
+    if "exhaustive" in candidates:
+        return candidates
+    *corners, (kind, rows) = candidates.items()
+    chosen = {name: some[: max(2, budget // 4)] for name, some in corners}
+    left = max(2, budget - sum(map(len, chosen.values())))
+    return chosen | {kind: rows[: wanted or left]}
+
+
+def verify(
+    design: Design,
+    data: Codes | None,
+    stepped: Codes | None,
+    *,
+    simulator: str,
+    rows: int | None,
+    progress: Progress,
+) -> tuple[Verification, Vectors]:
+    """Verify on input codes `data`, for which the cycle model gave `stepped`.
+
+    Also returns the vectors to keep with the design, which Icarus can run within the budget.
+    """
+    network, compiled = design.network, CompiledNetwork(design.network)
+    progress("Finding extreme inputs and ties")
+    candidates = _candidates(design, data)
+    everything = _select(candidates, sum(map(len, candidates.values())) * 4, rows)
+    chosen = choose_simulator(simulator, ICARUS.seconds(design, sum(map(len, everything.values()))))
+
+    progress("Running the golden model")
+    kinds = _select(candidates, _affordable(design, chosen), rows)
+    codes = np.concatenate(list(kinds.values()))
+    answers = Answers.of(network, codes, golden.apply)
+    vectors, modelled = design.vectors(answers)
+    pairs = [(compiled.run_codes(codes), answers.outputs), (modelled, answers.outputs)]
+    if data is not None:
+        pairs.append((stepped, compiled.run_codes(data)))
+    disagreements = sum(np.count_nonzero(a != b) for a, b in pairs if a is not None)
+
+    mismatches, first = chosen.run(design, vectors, progress)
+    verification = Verification(
+        simulator=chosen.name,
+        rows={kind: len(some) for kind, some in kinds.items()},
+        clocks=vectors.clocks,
+        hardware_mismatches=mismatches,
+        first_mismatch=first,
+        cycle_model_rows=0 if stepped is None else len(stepped),
+        model_mismatches=int(disagreements),
+    )
+    if chosen is VERILATOR and rows is None and not mismatches:
+        codes = np.concatenate(list(_select(kinds, _affordable(design, ICARUS), None).values()))
+        vectors, _ = design.vectors(Answers.of(network, codes, golden.apply))
+    return verification, vectors
+
+
+def run_hardware(
+    network: IntegerNetwork, codes: ArrayLike, arch: Vector | str, progress: Progress
+) -> Codes:
+    """The codes that the simulated hardware puts out, each checked against the kernels'."""
+    design = VectorDesign(network, arch, DEFAULT_NAME)
+    rows = as_rows(network.input.format.check(codes, "x"), network.inputs)
+    run = step_rows(design.schedule, rows, progress, pins=True)
+    answers = Answers.of(network, rows, apply)
+    if len(rows):
+        vectors = design.vectors_of(answers, run.pins)
+        _, first = choose_simulator("auto", ICARUS.seconds(design, len(rows))).run(
+            design, vectors, progress
+        )
+        if first:
+            raise CheckFailed(f"the hardware differs from the software at {first}")
+    return answers.outputs

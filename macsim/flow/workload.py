@@ -1,0 +1,179 @@
+"""From the files that a user names to a network and the rows to run it on."""
+
+import os
+import zipfile
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from macsim.errors import MacsimError
+from macsim.fixed import Format
+from macsim.fixed.arrays import Values
+from macsim.flow.network import Network
+from macsim.flow.progress import Progress, silent
+from macsim.flow.summary import Report, describe
+from macsim.network import Model
+
+if TYPE_CHECKING:
+    from macsim.readers.data import Data
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+_OTHER_FORMATS = {
+    (".pt", ".pth", ".ckpt", ".safetensors"): "torch.onnx.export",
+    (".pkl", ".pickle", ".joblib"): "skl2onnx.to_onnx",
+    (".h5", ".keras"): 'model.export(path, format="onnx")',
+    (".tflite", ".pb"): "tf2onnx",
+}
+
+
+def load(path: PathLike) -> Model | Network:
+    """The `Model` in an ONNX file, or the `Network` in a `.macsim` file."""
+    if not isinstance(path, str | os.PathLike):
+        raise MacsimError(f"load takes a file's path, not a {type(path).__name__}")
+    suffix = Path(path).suffix.lower()
+    for suffixes, exporter in _OTHER_FORMATS.items():
+        if suffix in suffixes:
+            raise MacsimError(
+                f"{path}: macsim does not read {suffix} files; export the model to ONNX, "
+                f"with {exporter}"
+            )
+    if suffix in (".csv", ".tsv", ".npy", ".npz"):
+        raise MacsimError(f"{path}: this is data, not a model; give an .onnx or .macsim file")
+    if suffix == ".macsim" or (Path(path).is_file() and zipfile.is_zipfile(path)):
+        from macsim.readers.network import read_network
+
+        return Network.of(read_network(path))
+    from macsim.readers.onnx import read_onnx
+
+    return read_onnx(path)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A network, the rows to measure it on if there are any, and how it was converted, if here."""
+
+    network: Network
+    x: ArrayLike | None = None
+    labels: ArrayLike | None = None
+    conversion: Report | None = None
+    max_drop: float | None = None
+
+    def on(self, x: ArrayLike, labels: ArrayLike | None) -> "Workload":
+        """The same network, to be measured on other rows than it was calibrated on."""
+        how = self.conversion and self.conversion | {"measured_on_calibration_rows": False}
+        return replace(self, x=x, labels=labels, conversion=how)
+
+    def report(self, outputs: Values | None = None) -> Report:
+        """The network and its accuracy. `outputs` are its own on `x`, if already computed."""
+        from macsim.conversion import Comparison, compare
+        from macsim.conversion.search import _drop
+
+        network, comparison = self.network, Comparison(0, self.network.classes is not None)
+        if self.x is not None:
+            comparison = compare(network, self.x, self.labels, network.model, outputs)
+        drop = None if network.model is None or self.x is None else _drop(comparison, network)
+        return {
+            **asdict(comparison),
+            "drop": drop,
+            "max_drop": self.max_drop,
+            "within_budget": drop is None or self.max_drop is None or drop <= self.max_drop + 1e-9,
+            "conversion": self.conversion,
+            "network": describe(network),
+        }
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a command was given. `calibration`, `bits` and `input` are for a float model."""
+
+    model: PathLike
+    data: PathLike | None = None
+    label: str | None = None
+    calibration: PathLike | None = None
+    bits: int | None = None
+    input: str | None = None
+    max_drop: float = 1.0
+
+    def open(self, progress: Progress = silent, *, shapes_only: bool = False) -> Workload:
+        """Read the files, and convert the model if it is a float one.
+
+        With `shapes_only` that needs no data, since any formats give the same timing.
+        """
+        input = None if self.input is None else Format.parse(self.input)
+        if self.label is not None and self.data is None and self.calibration is None:
+            raise MacsimError("--label names a column of the data; give --data too")
+        progress("Reading the model")
+        model = load(self.model)
+        if isinstance(model, Network):
+            for option in ("bits", "input", "calibration"):
+                if getattr(self, option) is not None:
+                    raise MacsimError(
+                        f"{self.model} is already converted, so --{option} cannot apply; "
+                        "leave it out, or start from the float model"
+                    )
+        data = self._read(self.data, model, progress)
+        if isinstance(model, Network):
+            return Workload(model, *_columns(data))
+
+        calibration = self._read(self.calibration, model, progress) or data
+        if calibration is None and input is None:
+            if not shapes_only:
+                raise MacsimError(
+                    f"{self.model} is a float model, so its formats must be calibrated; "
+                    "give --data FILE, or the input's format, such as --input u8.0"
+                )
+            return convert_model(model, None, None, self.bits or 8, Format(8, 4), 100, progress)
+        x, labels = _columns(calibration)
+        converted = convert_model(model, x, labels, self.bits, input, self.max_drop, progress)
+        return converted if data is None or data is calibration else converted.on(*_columns(data))
+
+    def _read(
+        self, path: PathLike | None, model: Model | Network, progress: Progress
+    ) -> "Data | None":
+        if path is None:
+            return None
+        from macsim.conversion.labels import read_truth
+        from macsim.readers.data import read_data
+
+        progress("Reading the data")
+        data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
+        if data.y is not None:
+            try:
+                read_truth(data.y, len(data.x), model.outputs, model.classes)
+            except MacsimError as error:
+                raise MacsimError(f"{path}: {error}") from None
+        return data
+
+
+def _columns(data: "Data | None") -> tuple[Any, Any]:
+    return (None, None) if data is None else (data.x, data.y)
+
+
+def convert_model(
+    model: Model,
+    x: ArrayLike | None,
+    labels: ArrayLike | None,
+    bits: int | None,
+    input: Format | str | None,
+    max_drop: float,
+    progress: Progress,
+) -> Workload:
+    from macsim.conversion import convert
+
+    if not isinstance(model, Model):
+        raise MacsimError(
+            f"convert takes a Model, not a {type(model).__name__}; "
+            "load an ONNX file with macsim.load, or type one with macsim.Model"
+        )
+    progress("Choosing formats")
+    done = convert(model, x, bits=bits, labels=labels, input=input, max_drop=max_drop)
+    how = {
+        "bits": done.bits,
+        "source_check": done.source_check,
+        "calibration_rows": done.comparison.rows if done.comparison else 0,
+        "measured_on_calibration_rows": x is not None,
+    }
+    return Workload(Network.of(done.network, model), x, labels, how, max_drop)

@@ -1,0 +1,181 @@
+"""The sentences and tables of a report, as plain text that the terminal and the pages share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from macsim.fixed.arrays import Codes, Values
+from macsim.flow.summary import Report
+
+_SIMULATORS = {
+    "amaranth": "Amaranth's simulator ran the design",
+    "icarus": "Icarus ran the Verilog",
+    "verilator": "Verilator ran the Verilog",
+}
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled table with notes under it. With no `columns`, each row is a name and a value."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: tuple[str, ...] = ()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('h') else 's'}"
+
+
+def verdict(report: Report) -> str:
+    checked = report["verification"]
+    if not report["verified"]:
+        cause = checked["first_mismatch"] or "the software engines disagree"
+        return f"NOT verified: {count(report['mismatches'], 'mismatch')} ({cause})."
+    rows = count(sum(checked["rows"].values()), "row")
+    return f"Verified: {_SIMULATORS[checked['simulator']]} on {rows}, with no mismatch."
+
+
+def over_budget(report: Report) -> str:
+    bits = report["conversion"]["bits"]
+    return (
+        f"at {bits} bits the network loses {report['drop']:.2f} points, over the budget of "
+        f"{report['max_drop']:g}; use more bits, calibrate on more typical rows, or raise the "
+        "budget (--max-drop)"
+    )
+
+
+def _network(report: Report) -> Section:
+    rows: list[tuple[str, ...]] = [
+        (
+            layer["name"],
+            f"{layer['inputs']} x {layer['neurons']}",
+            *(layer[key] for key in ("input", "weights", "accumulator", "output")),
+        )
+        for layer in report["network"]["layers"]
+    ]
+    columns = ("Layer", "Shape", "Input", "Weights", "Accumulator", "Output")
+    check = (report["conversion"] or {}).get("source_check")
+    notes = (f"{check[0].upper()}{check[1:].rstrip('.')}.",) if check else ()
+    return Section("Network", columns, rows, notes)
+
+
+def _accuracy(report: Report) -> Section:
+    names = {
+        "source_accuracy": "Float accuracy",
+        "accuracy": "Fixed-point accuracy",
+        "agreement": "Same class as float",
+        "relative_error": "Relative error",
+    }
+    rows: list[tuple[str, ...]] = [
+        (name, f"{report[key]:.2%}") for key, name in names.items() if report[key] is not None
+    ]
+    calibrated = (report["conversion"] or {}).get("measured_on_calibration_rows")
+    notes = ("Measured on the calibration rows.",) if calibrated else ()
+    return Section(f"Accuracy on {count(report['rows'], 'row')}", (), rows, notes)
+
+
+def _cycles(report: Report) -> Section:
+    def line(name: str, cycles: int, stalls: int, utilization: float) -> tuple[str, ...]:
+        return name, f"{cycles:,}", f"{stalls:,}", f"{utilization:.1%}"
+
+    layers = report["layers"]
+    rows = [
+        line(*(one[key] for key in ("name", "cycles", "stall_cycles", "utilization")))
+        for one in layers
+    ]
+    stalls = sum(layer["stall_cycles"] for layer in layers)
+    return Section(
+        f"Cycles on {report['arch']} for {count(report['simulated_rows'], 'row')}",
+        ("Layer", "Cycles", "Stalls", "Utilization"),
+        [*rows, line("total", report["cycles"], stalls, report["utilization"])],
+        (f"Latency {report['latency']:,} cycles; {report['cycles_per_row']:,} cycles per row.",),
+    )
+
+
+def _verification(report: Report) -> Section:
+    checked = report["verification"]
+    kinds = ", ".join(f"{rows:,} {kind}" for kind, rows in checked["rows"].items() if rows)
+    rows: list[tuple[str, ...]] = [
+        ("Simulator", checked["simulator"].title()),
+        ("Rows", kinds.replace("exhaustive", "(every possible input)")),
+    ]
+    if "cycles" in report:
+        rows.append(("Clocks", f"{checked['clocks']:,}, with back-pressure and resets"))
+    if checked["cycle_model_rows"]:
+        rows.append(("Cycle model", f"all {count(checked['cycle_model_rows'], 'data row')}"))
+    rows.append(("Mismatches", f"{report['mismatches']:,}"))
+    note = "The Verilog itself was not run. It is when Icarus or Verilator is on PATH."
+    return Section("Verification", (), rows, () if report["verilog_simulated"] else (note,))
+
+
+def _truth_table(report: Report) -> Section:
+    weights = report["integer_weights"]
+    inputs, cut = min(len(weights), 8), ("...",) * (len(weights) > 8)
+    rows = [
+        (*(f"{x:.12g}" for x in row["x"][:inputs]), *cut, f"{row['z']:.12g}", str(row["y"]))
+        for row in report["table"]
+    ]
+    shown = ", ".join(map(str, weights[:16])) + (", ..." if len(weights) > 16 else "")
+    return Section(
+        "Truth table" if report["table_is_complete"] else "Extremes and ties",
+        (*(f"x{k}" for k in range(inputs)), *cut, "z", "y"),
+        rows,
+        (f"In integers, it fires when ({shown}) · codes >= {report['threshold']}.",),
+    )
+
+
+def first_outputs(outputs: Values, labels: NDArray[Any] | None) -> Section:
+    rows, width = outputs[:5].tolist(), min(outputs.shape[1], 6)
+    cut = ("...",) * (width < outputs.shape[1])
+    named = [()] * 5 if labels is None else [(str(label),) for label in labels[:5].tolist()]
+    return Section(
+        "First outputs",
+        ("Row", *("Label",) * (labels is not None), *(f"y{k}" for k in range(width)), *cut),
+        [
+            (str(k), *named[k], *(f"{y:.5g}" for y in row[:width]), *cut)
+            for k, row in enumerate(rows)
+        ],
+        ("Save them all with -o outputs.csv, or -o outputs.npz.",),
+    )
+
+
+def trace_table(columns: Mapping[str, Codes]) -> Section:
+    """The signals that fit a screen: the sequencer, the first lanes, and the output."""
+    shown = {"clock": "clock", "layer": "layer", "fold": "fold", "beat": "beat", "x0": "x"}
+    for lane in range(2):
+        shown |= {f"lane{lane}_w0": f"w[{lane}]", f"lane{lane}_acc": f"acc[{lane}]"}
+    shown = {name: title for name, title in shown.items() if name in columns}
+    shown["m_axis_tdata"] = "out"
+
+    def cells(name: str) -> list[str]:
+        always = name == "clock" or name.endswith("_acc")
+        valid = columns["m_axis_tvalid" if name == "m_axis_tdata" else "issue"]
+        return [
+            str(c) if always or v else ""
+            for c, v in zip(columns[name].tolist(), valid, strict=True)
+        ]
+
+    note = "A product reaches its accumulator some clocks later. --trace FILE saves every signal."
+    return Section(
+        "Trace", tuple(shown.values()), list(zip(*map(cells, shown), strict=True)), (note,)
+    )
+
+
+def sections(report: Report) -> list[Section]:
+    """Every section that the report has something for."""
+    makers = {
+        "table": _truth_table,
+        "network": _network,
+        "rows": _accuracy,
+        "cycles": _cycles,
+        "verification": _verification,
+    }
+    if "table" in report:
+        del makers["network"]
+    return [
+        section for key, make in makers.items() if key in report and (section := make(report)).rows
+    ]

@@ -1,0 +1,109 @@
+import copy
+import multiprocessing
+import operator
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from vcd.reader import TokenKind, tokenize
+
+import macsim as ms
+
+
+@pytest.fixture
+def converted(rng):
+    hidden = ms.Dense(rng.normal(size=(6, 9)), rng.normal(size=9), "relu")
+    model = ms.Model([hidden, ms.Dense(rng.normal(size=(9, 3)))], classes=["a", "b", "c"])
+    x = rng.normal(size=(40, 6))
+    return ms.convert(model, x, bits=8), x
+
+
+def test_all_four_engines_give_the_same_bits(converted):
+    net, x = converted
+    outputs = net.run(x)
+    for engine in ("golden", "cycle", "rtl"):
+        assert np.array_equal(net.run(x, engine, arch="vector:2x2"), outputs)
+        assert net.run(x[:0], engine).shape == (0, 3)
+    assert np.array_equal(ms.simulate(net, x, "vector:16").outputs, outputs)
+    assert np.abs(outputs - net.model.run(x)).max() < 0.03 * np.abs(outputs).max()
+    assert set(net.predict(x)) == {"a", "b", "c"}
+
+
+def test_save_and_load(converted, tmp_path):
+    net, x = converted
+    for name in ("net.macsim", "no_suffix"):
+        net.save(tmp_path / name)
+        assert ms.load(tmp_path / name) == net
+    assert np.array_equal(ms.load(tmp_path / "net.macsim").predict(x), net.predict(x))
+
+
+def test_a_network_that_has_run_can_be_copied_and_sent_to_a_worker(converted):
+    net, x = converted
+    outputs = net.run(x)
+    assert np.array_equal(copy.deepcopy(net).run(x), outputs)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert np.array_equal(pool.apply(operator.methodcaller("run", x), [net]), outputs)
+
+
+def test_too_few_bits_come_with_a_warning(converted):
+    net, x = converted
+    with pytest.warns(UserWarning, match="at 2 bits the network loses"):
+        ms.convert(net.model, x, bits=2)
+
+
+def test_timing_needs_no_rows(converted):
+    net, x = converted
+    stepped, planned = ms.simulate(net, x[0], "vector:4"), ms.simulate(net, arch="vector:4")
+    assert planned.outputs is None
+    assert (planned.cycles, planned.utilization) == (stepped.latency, stepped.utilization)
+
+
+def test_a_trace_reads_back_as_csv_and_vcd(converted, tmp_path):
+    net, x = converted
+    result = ms.simulate(net, x, "vector:2", trace=range(20, 90))
+    for name in ("t.csv", "t.vcd") * 2:
+        result.save_trace(tmp_path / name)
+    table = np.genfromtxt(tmp_path / "t.csv", delimiter=",", names=True, dtype=np.int64)
+    assert table["clock"].tolist() == list(range(20, 90))
+    assert np.array_equal(table["lane1_acc"], result.trace["lane1_acc"])
+
+    changes = {}
+    with (tmp_path / "t.vcd").open("rb") as file:
+        for token in tokenize(file):
+            if token.kind is TokenKind.VAR and token.var.reference == "lane1_acc":
+                variable = token.var
+            elif token.kind is TokenKind.CHANGE_TIME:
+                clock = token.time_change // 10
+            elif token.kind is TokenKind.CHANGE_VECTOR and token.data.id_code == variable.id_code:
+                changes[clock] = token.data.value
+    codes = (table["lane1_acc"] % 2**variable.size).tolist()
+    pairs = enumerate(zip([None, *codes], codes, strict=False), start=20)
+    assert changes == {clock: code for clock, (before, code) in pairs if code != before}
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda net, x: ms.simulate(net.model, x), "takes a Network, not a Model"),
+        (lambda net, x: ms.convert(net, x), "takes a Model, not a Network"),
+        (lambda net, x: net.run(x, "gpu"), "unknown engine 'gpu'"),
+        (lambda net, x: net.run(x[:, :5]), "5 values in a row"),
+        (lambda net, x: net.run(x * np.nan, "cycle"), r"x\[0, 0\] is NaN"),
+        (lambda net, x: net.run_codes(x), "integer codes"),
+        (lambda net, x: ms.simulate(net, trace=True), "needs rows"),
+        (lambda net, x: ms.load("model.pkl"), "export the model to ONNX"),
+    ],
+)
+def test_mistakes_are_named(converted, call, cause):
+    with pytest.raises(ms.MacsimError, match=cause):
+        call(*converted)
+
+
+def test_names_load_lazily():
+    script = (
+        "import sys, macsim, macsim.cli;"
+        "assert not {'numpy', 'numba', 'amaranth', 'onnx'} & set(sys.modules);"
+        "[getattr(macsim, name) for name in macsim.__all__]; macsim.hdl.StepNeuron"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

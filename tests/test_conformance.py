@@ -1,0 +1,63 @@
+"""Every engine and architecture against the golden model, on networks that use every stage.
+
+A new stage joins by a line in `tests/networks.py`, and a new architecture by one in `ARCHS`.
+"""
+
+import numpy as np
+import pytest
+
+import macsim as ms
+from macsim.arch import VectorSchedule
+from macsim.flow.designs import VectorDesign
+from macsim.flow.progress import silent
+from macsim.flow.simulators import SIMULATORS
+from macsim.flow.stimulus import extreme_rows, tie_rows
+from macsim.flow.vectors import Answers
+from macsim.network import golden
+from tests.networks import CHAINS, network, rows_for
+
+ARCHS = ["vector:1", "vector:3", "vector:4x3", "vector:17x8"]
+SATURATING = ("saturating", "symmetric")  # An adder tree refuses these.
+CASES = [(n, arch) for n in CHAINS for arch in ARCHS if n not in SATURATING or "x" not in arch]
+
+
+def rows_and_outputs(net, count):
+    kinds = extreme_rows(net), tie_rows(net), rows_for(net, count)
+    codes = np.concatenate([rows[:count] for rows in kinds])
+    return codes, golden.run(net, codes)
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_kernels(name):
+    net = ms.Network.of(network(name))
+    codes, expected = rows_and_outputs(net, 50)
+    assert np.array_equal(net.run_codes(codes), expected)
+
+
+@pytest.mark.parametrize(("name", "arch"), CASES)
+def test_cycle_model(name, arch):
+    net = ms.Network.of(network(name))
+    codes, expected = rows_and_outputs(net, 50)
+    result = ms.simulate(net, net.input.decode(codes), arch)
+    assert np.array_equal(result.codes, expected)
+    assert result.layers == VectorSchedule(net, arch).timing(len(codes)).layers
+
+
+def hardware_cases():
+    for number, (name, arch) in enumerate(CASES):
+        yield "icarus", name, arch
+        if arch != ARCHS[-1]:
+            yield "amaranth", name, arch
+        if number % 7 == 0:  # Each of these compiles C++.
+            yield "verilator", name, arch
+
+
+@pytest.mark.parametrize(("simulator", "name", "arch"), list(hardware_cases()))
+def test_hardware(tool, simulator, name, arch):
+    for program in SIMULATORS[simulator].missing():
+        tool(program)
+    design = VectorDesign(network(name), arch, "macsim_top")
+    codes, expected = rows_and_outputs(design.network, 3)
+    vectors, modelled = design.vectors(Answers.of(design.network, codes, golden.apply))
+    assert np.array_equal(modelled, expected)
+    assert SIMULATORS[simulator].run(design, vectors, silent) == (0, "")
