@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from macsim.arch import Timing, VectorSchedule
-from macsim.arch.datapath import covering
+from macsim.arch.datapath import Rule, covering
 from macsim.cycle.lanes import GROUP
 from macsim.cycle.output import output_table
 from macsim.cycle.trace import Trace, clocks_to_trace
@@ -18,6 +18,7 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
 from macsim.fixed.modes import rounding_offsets
+from macsim.kernels.step import aligned_zeros
 from macsim.network.interface import as_rows
 
 
@@ -52,8 +53,12 @@ def _plans(schedule: VectorSchedule) -> NDArray[np.void]:
     return plans
 
 
-def _machine(schedule: VectorSchedule, sizes: Sizes) -> Machine:
-    datapath = schedule.datapath
+def _zeros(size: int, dtype: Any) -> NDArray[Any]:
+    return aligned_zeros(size * np.dtype(dtype).itemsize).view(dtype)
+
+
+def _machine(schedule: VectorSchedule, stride: int, sum_slots: int) -> Machine:
+    datapath, arch = schedule.datapath, schedule.arch
     # Narrow registers are twice as fast. They may wrap only where the final sum is exact anyway.
     narrow = (
         datapath.w.max <= Format(16).max
@@ -63,8 +68,8 @@ def _machine(schedule: VectorSchedule, sizes: Sizes) -> Machine:
     weight, register = (np.int16, np.int32) if narrow else (np.int64, np.int64)
 
     def flat(memory: Codes, dtype: Any) -> NDArray[Any]:
-        padded = np.zeros((*memory.shape[:-1], sizes.stride), dtype)
-        padded[..., : sizes.lanes] = memory
+        padded = _zeros(memory.size // arch.lanes * stride, dtype).reshape(-1, stride)
+        padded[:, : arch.lanes] = memory.reshape(-1, arch.lanes)
         return padded.ravel()
 
     return Machine(
@@ -73,13 +78,12 @@ def _machine(schedule: VectorSchedule, sizes: Sizes) -> Machine:
         weights=flat(schedule.weights, weight),
         biases=flat(schedule.biases, register),
         table=output_table(schedule.layers),
-        ring=np.zeros(schedule.input_words * sizes.width, register),
-        activations=np.zeros(schedule.activation_words * sizes.width, register),
+        ring=np.zeros(schedule.input_words * arch.width, register),
+        activations=np.zeros(schedule.activation_words * arch.width, register),
         tags=np.zeros(RING, np.int64),
-        sums=np.zeros((sizes.sums_mask + 1) * sizes.stride, register),
-        accumulators=np.zeros(sizes.stride, register),
-        drain=np.zeros(sizes.stride, register),
-        zeros=np.zeros(GROUP, register),
+        sums=_zeros(sum_slots * stride, register),
+        accumulators=_zeros(stride, register),
+        drain=_zeros(stride, register),
         results=np.zeros(2 * RING, np.int64),
     )
 
@@ -133,20 +137,13 @@ def run_vector(
     rows = as_rows(network.input.format.check(codes, "x"), network.inputs)
     if schedule.depth >= RING:
         raise MacsimError("the network has too many stages between two MACs; merge some")
-    sizes = Sizes(
-        lanes=arch.lanes,
-        stride=-(-arch.lanes // GROUP) * GROUP,
-        width=arch.width,
-        input_words=schedule.input_words,
-        mac_latency=schedule.datapath.latency,
-        output_latency=schedule.output_latency,
-        sums_mask=(1 << schedule.datapath.latency.bit_length()) - 1,
-        rows=len(rows),
-        trace_start=trace.start if trace else 0,
+    stride, sums_mask = (
+        -(-arch.lanes // GROUP) * GROUP,
+        (1 << schedule.datapath.latency.bit_length()) - 1,
     )
-    machine = _machine(schedule, sizes)
+    machine = _machine(schedule, stride, sums_mask + 1)
     # Control comes back after each slice of clocks, to show progress and to notice Ctrl-C.
-    slice_clocks = 1 << 26 - (sizes.stride * arch.width).bit_length()
+    slice_clocks = 1 << 26 - (stride * arch.width).bit_length()
     known_end = None if traffic.stalls else schedule.timing(len(rows)).cycles
     traced = (
         0 if trace is None else clocks_to_trace(trace, known_end, arch.multipliers + arch.lanes)
@@ -158,14 +155,35 @@ def run_vector(
         outputs=np.empty(len(rows) * network.outputs, np.int64),
         finished=np.empty(len(rows), np.int64),
         counts=np.zeros(2 * len(schedule.plans), np.int64),
-        pins=np.empty(slice_clocks * pins, np.uint8),
+        pins=np.empty(slice_clocks if pins else 1, np.uint8),
         trace=np.zeros((traced, len(TRACED) + arch.width + arch.lanes), np.int64),
+    )
+    sizes = Sizes(
+        stride=stride,
+        width=arch.width,
+        lossy=int(schedule.datapath.rules != (Rule(),)),
+        recording=int(pins or traced > 0),
+        stalls=int(traffic.stalls),
+        lanes=arch.lanes,
+        layers=len(schedule.plans),
+        bias_size=len(machine.biases),
+        table_size=len(machine.table),
+        input_size=len(bench.inputs),
+        pattern_mask=len(bench.pattern) - 1,
+        pins_mask=len(bench.pins) - 1,
+        input_words=schedule.input_words,
+        mac_latency=schedule.datapath.latency,
+        output_latency=schedule.output_latency,
+        sums_mask=sums_mask,
+        rows=len(rows),
+        trace_start=trace.start if trace else 0,
     )
     registers, recorded = machine.registers[0], [bench.pins[:0]]
     while registers["rows_received"] < len(rows):
         start = int(registers["clock"])
         step(machine, sizes, bench, start + slice_clocks)
-        recorded.append(bench.pins[: registers["clock"] - start].copy())
+        if pins:
+            recorded.append(bench.pins[: registers["clock"] - start].copy())
         if progress:
             progress(registers["rows_received"] / len(rows))
 

@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from macsim.cycle.lanes import GROUP, multiply_add
 from macsim.cycle.output import finish, rounded
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
+from macsim.cycle.unboxed import private, restore, unchecked
 from macsim.kernels.jit import inline, kernel
 
 RING = 1024  # Longer than any pipeline.
-_VALID, _FIRST, _LAST, _LAST_FOLD, _LAYER = 1, 2, 4, 8, 16
+_VALID, _FIRST, _LAST, _LAST_FOLD = 1, 2, 4, 8
+_LAYER = 4  # The layer's number starts at this bit of a tag.
 
 
 def _record(names: str) -> np.dtype[np.void]:
@@ -42,15 +44,28 @@ TRACED = ("pins", "issue", "layer", "fold", "beat", "weight_address", "code", "l
 
 
 class Sizes(NamedTuple):
-    lanes: int
     stride: int  #: lanes, padded to whole groups
     width: int
-    input_words: int
+    lossy: int  #: some layer rounds or limits its sums
+    recording: int
+    stalls: int  #: the traffic is not simply full speed
     mac_latency: int
-    output_latency: int
     sums_mask: int
+    lanes: int
+    layers: int
+    bias_size: int
+    table_size: int
+    input_size: int
+    pattern_mask: int
+    pins_mask: int
+    input_words: int
+    output_latency: int
     rows: int
     trace_start: int
+
+
+#: The first sizes of a unit of up to 16 plain lanes, run at full speed.
+_USUAL = (GROUP, 1, 0, 0, 0, 3, 3)
 
 
 class Machine(NamedTuple):
@@ -67,12 +82,11 @@ class Machine(NamedTuple):
     sums: NDArray[Any]
     accumulators: NDArray[Any]
     drain: NDArray[Any]
-    zeros: NDArray[Any]
     results: NDArray[np.int64]
 
 
 class Bench(NamedTuple):
-    """What drives the machine, and what is recorded. `pins` and `trace` may be empty."""
+    """What drives the machine, and what is recorded. `pins` is a ring, and `trace` may be empty."""
 
     pattern: NDArray[np.uint8]
     resets: NDArray[np.int64]
@@ -87,7 +101,7 @@ class Bench(NamedTuple):
 @inline
 def _multiply(m: Machine, s: Sizes, r: Any, plan: Any, x: NDArray[Any], at: int) -> None:
     out, word = (r.tick & s.sums_mask) * s.stride, r.weight_address * s.width * s.stride
-    if plan.shift:
+    if s.lossy and plan.shift:
         for lane in range(s.lanes):
             total = 0
             for k in range(s.width):
@@ -99,7 +113,7 @@ def _multiply(m: Machine, s: Sizes, r: Any, plan: Any, x: NDArray[Any], at: int)
             m.sums[out + lane] = total
         return
     for lane in range(0, s.stride, GROUP):
-        multiply_add(m.sums, out + lane, m.zeros, 0, m.weights, word + lane, x[at])
+        multiply_add(m.sums, out + lane, None, 0, m.weights, word + lane, x[at])
         for k in range(1, s.width):
             weights = word + k * s.stride + lane
             multiply_add(m.sums, out + lane, m.sums, out + lane, m.weights, weights, x[at + k])
@@ -110,7 +124,13 @@ def _issue(m: Machine, s: Sizes, r: Any) -> int:
     """Issue a beat, move the sequencer on, and return the beat's tag."""
     plan = m.plans[r.layer]
     last, last_fold = r.beat == plan.beats - 1, r.fold == plan.folds - 1
-    tag = _VALID + _FIRST * (r.beat == 0) + _LAST * last + _LAST_FOLD * last_fold + _LAYER * r.layer
+    tag = (
+        _VALID
+        + _FIRST * (r.beat == 0)
+        + _LAST * last
+        + _LAST_FOLD * last_fold
+        + (r.layer << _LAYER)
+    )
     if r.layer == 0:
         _multiply(m, s, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
         r.position = r.tail if last and not last_fold else r.position + 1
@@ -123,7 +143,7 @@ def _issue(m: Machine, s: Sizes, r: Any) -> int:
         r.beat, r.fold, r.idle = 0, r.fold + 1, plan.gap
         if last_fold:
             r.fold, r.layer = 0, r.layer + 1
-            if r.layer == len(m.plans):
+            if r.layer == s.layers:
                 r.layer, r.weight_address, r.rows_issued = 0, 0, r.rows_issued + 1
             r.idle = m.plans[r.layer].lead
     return int(tag)
@@ -135,17 +155,17 @@ def _accumulate(m: Machine, s: Sizes, r: Any) -> None:
     tag = m.tags[issued & RING - 1]
     if not tag & _VALID:
         return
-    acc, sums, plan = m.accumulators, (issued & s.sums_mask) * s.stride, m.plans[tag // _LAYER]
+    acc, sums, plan = m.accumulators, (issued & s.sums_mask) * s.stride, m.plans[tag >> _LAYER]
     if tag & _FIRST:
         for lane in range(0, s.stride, GROUP):
             multiply_add(acc, lane, m.biases, r.bias_address + lane, m.sums, sums + lane, 1)
         r.bias_address += s.stride
-        if r.bias_address == len(m.biases):
+        if r.bias_address == s.bias_size:
             r.bias_address = 0
     else:
         for lane in range(0, s.stride, GROUP):
             multiply_add(acc, lane, acc, lane, m.sums, sums + lane, 1)
-    if plan.limited:
+    if s.lossy and plan.limited:
         for lane in range(s.lanes):
             if plan.wraps:
                 acc[lane] = plan.low + (acc[lane] - plan.low & plan.high - plan.low)
@@ -159,17 +179,17 @@ def _drain(m: Machine, s: Sizes, r: Any) -> None:
     tag = m.tags[r.tick - 1 - s.mac_latency & RING - 1]
     if tag & _LAST:
         for lane in range(0, s.stride, GROUP):
-            multiply_add(m.drain, lane, m.zeros, 0, m.accumulators, lane, 1)
+            multiply_add(m.drain, lane, None, 0, m.accumulators, lane, 1)
         r.drain_at, r.drain_tag = 0, tag
-        r.drain_count = m.plans[tag // _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
+        r.drain_count = m.plans[tag >> _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
     slot = 2 * (r.tick + 1 + s.output_latency & RING - 1)
     m.results[slot] = 0
     if r.drain_at < r.drain_count:
         m.results[slot + 1], at = finish(m.table, r.table_at, m.drain[r.drain_at] + 0)
-        r.table_at = 0 if at == len(m.table) else at
+        r.table_at = 0 if at == s.table_size else at
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
-        m.results[slot] = _VALID + _LAST * last + (r.drain_tag & -_LAYER)
+        m.results[slot] = _VALID + _LAST * last + (r.drain_tag & -1 << _LAYER)
 
 
 @inline
@@ -196,31 +216,29 @@ def _trace(m: Machine, s: Sizes, r: Any, row: NDArray[np.int64], seen: tuple[int
         row[len(TRACED) + s.width + lane] = m.accumulators[lane]
 
 
-@kernel
-def step(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
-    """Run to the clock `until`, or to the last row's last output if that comes first."""
-    r, final = m.registers[0], len(m.plans) - 1
+@inline
+def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
+    r, final = private(m.registers[0]), s.layers - 1
     while r.clock < until and r.rows_received < s.rows:
         # What the ports show during this clock.
-        wish = bench.pattern[r.clock & len(bench.pattern) - 1]
-        offer = r.sent < len(bench.inputs) and (r.offering or wish & S_VALID) != 0
+        wish = bench.pattern[r.clock & s.pattern_mask] if s.stalls else S_VALID | M_READY
+        offer = r.sent < s.input_size and (r.offering or wish & S_VALID) != 0
         room = r.head - r.tail != s.input_words
         slot = 2 * (r.tick & RING - 1)
         result, result_code = m.results[slot], m.results[slot + 1]
-        advance = r.skid_tag == 0
+        advance = not s.stalls or r.skid_tag == 0
         if advance:
-            out, code = result if result // _LAYER == final else 0, result_code
+            out, code = result if result >> _LAYER == final else 0, result_code
         else:
             out, code = r.skid_tag, r.skid_code
         issue = advance and r.idle == 0 and (r.layer != 0 or r.position != r.head)
-        reset = r.clock == bench.resets[r.resets]
+        reset = s.stalls != 0 and r.clock == bench.resets[r.resets]
 
         bench.counts[2 * (r.layer if r.rows_issued < s.rows else final) + issue] += 1
-        if len(bench.pins) or len(bench.trace):
+        if s.recording:
             pins = S_VALID * offer + (wish & M_READY) + RESET * reset
             pins += S_READY * room + M_VALID * (out != 0)
-            if len(bench.pins):
-                bench.pins[r.clock & len(bench.pins) - 1] = pins
+            bench.pins[r.clock & s.pins_mask] = pins
             if 0 <= r.clock - s.trace_start < len(bench.trace):
                 seen = (pins, int(issue), code * (out != 0), int(out & _LAST != 0))
                 _trace(m, s, r, bench.trace[r.clock - s.trace_start], seen)
@@ -236,7 +254,7 @@ def step(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
                 m.activations[r.write_at] = result_code
                 r.write_at += 1
                 if result & _LAST:
-                    layer = result // _LAYER + 1
+                    layer = (result >> _LAYER) + 1
                     r.write_at = m.plans[layer].writes * s.width if layer < final else 0
             _drain(m, s, r)
             _accumulate(m, s, r)
@@ -259,3 +277,15 @@ def step(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
         if reset:
             _reset(m, r)
         r.clock += 1
+    restore(m.registers[0], r)
+
+
+@kernel
+def step(machine: Machine, s: Sizes, bench: Bench, until: int) -> None:
+    """Run to the clock `until`, or to the last row's last output if that comes first."""
+    m, pointers = unchecked(machine), unchecked(bench)
+    if s[:7] == _USUAL:
+        # The same code with these as constants, since control is most of a small unit's work.
+        _clocks(m, Sizes(*_USUAL, *s[7:]), pointers, until)
+    else:
+        _clocks(m, s, pointers, until)
