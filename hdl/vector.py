@@ -27,7 +27,7 @@ from macsim.hdl.sequencer import Sequencer
 from macsim.network import IntegerNetwork
 
 MAX_MULTIPLIERS = 4096
-MAX_WEIGHT_BITS = 2**27
+MAX_WEIGHT_BITS = 2**25
 
 
 class VectorEngine(wiring.Component):

@@ -54,7 +54,7 @@ def _plans(schedule: VectorSchedule) -> NDArray[np.void]:
 
 
 def _zeros(size: int, dtype: Any) -> NDArray[Any]:
-    return aligned_zeros(size * np.dtype(dtype).itemsize).view(dtype)
+    return np.asarray(aligned_zeros(size * np.dtype(dtype).itemsize).view(dtype))
 
 
 def _machine(schedule: VectorSchedule, stride: int, sum_slots: int) -> Machine:

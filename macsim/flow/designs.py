@@ -156,7 +156,7 @@ class NeuronDesign(Design):
     def __init__(self, network: IntegerNetwork, name: str) -> None:
         super().__init__(network, name)
         self.top = StepNeuron.of(network)
-        self.multipliers = network.inputs
+        self.multipliers = 4 * network.inputs  # A constant product is a few adders.
 
     @property
     def summary(self) -> str:

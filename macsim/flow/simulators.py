@@ -113,7 +113,7 @@ ICARUS = External(
 )
 VERILATOR = External(
     "verilator",
-    rate=1.5e8,
+    rate=1e8,
     overhead=48,
     programs=("verilator", "make", "c++"),
     # Optimising Verilator's own library would take longer than most runs do.
