@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.inputs import choose_input
-from macsim.conversion.ranges import cover
+from macsim.conversion.ranges import wanted_ranges
 from macsim.conversion.requantizing import full_width_relu, rescale, unscaled
 from macsim.conversion.steps import keep_decisions, step_stage
 from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
 from macsim.fixed import Encoding, Format
+from macsim.fixed.arrays import Values
 from macsim.kernels import apply
 from macsim.network import ChannelStage, IntegerNetwork, MacStage, Model, Stage
 from macsim.network.activations import STEPS
@@ -23,8 +25,9 @@ def assemble(
         Plan(layer, layer.name or f"dense{n}", bits, n == count, scales if n == count else "own")
         for n, layer in enumerate(model.layers, start=1)
     ]
+    ranges = wanted_ranges(model.layers, calibration, bits)
     if input is None:
-        encoding = choose_input(plans[0], calibration, bits)
+        encoding = choose_input(plans[0], calibration, ranges[0], bits)
     else:
         encoding = Encoding(input, channels=model.inputs)
 
@@ -41,27 +44,27 @@ def assemble(
             dense = quantize_layer(plan, given)[0]
             after = full_width_relu(dense) if activation == "relu" else None
         else:
-            dense, after = _hidden(plan, plans[index + 1], given, calibration, index)
+            centre = calibration.centres[index + 1]
+            dense, after = _hidden(plan, plans[index + 1], given, ranges[index + 1], centre)
         stages += [dense] if after is None else [dense, after]
         if after is not None and not plan.last:
-            given = _output(dense, after, calibration, index)
+            given = _output(dense, after, calibration.centres[index + 1])
     return IntegerNetwork(encoding, stages, model.classes, model.features)
 
 
 def _hidden(
-    plan: Plan, following: Plan, given: Tensor, calibration: Calibration, index: int
+    plan: Plan, following: Plan, given: Tensor, wanted: Range, centre: Values
 ) -> tuple[MacStage, ChannelStage]:
     """A hidden layer with ReLU or no activation. It stays exact if the next one then does too."""
     relu = plan.layer.activation == "relu"
-    wanted = cover(calibration.sums[index], relu, following.layer, calibration, following.bits)
     dense, exact = quantize_layer(plan, given)
     after = unscaled(dense, wanted, relu, following.bits) if exact else None
-    if after and quantize_layer(following, _output(dense, after, calibration, index))[1]:
+    if after and quantize_layer(following, _output(dense, after, centre))[1]:
         return dense, after
     dense = quantize_layer(plan, given, smallest=False)[0]
     return dense, rescale(dense, wanted, relu, following.bits)
 
 
-def _output(dense: MacStage, after: ChannelStage, calibration: Calibration, index: int) -> Tensor:
+def _output(dense: MacStage, after: ChannelStage, centre: Values) -> Tensor:
     extremes = apply(after, reach(dense)).astype(np.int64)
-    return Tensor.of(after.output, calibration.centres[index + 1], extremes)
+    return Tensor.of(after.output, centre, extremes)

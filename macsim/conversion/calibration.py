@@ -31,20 +31,17 @@ class Calibration:
     centres: tuple[Values, ...]  # For each layer, a typical row of its input.
     proven: bool = False  # No input of the format leaves these ranges.
 
-    @property
-    def scant(self) -> bool:
-        """Whether the rows are too few to show how the data vary."""
-        return len(self.rows) < 4
-
     @cached_property
     def grids(self) -> tuple[Values, ...]:
         """Spacings that hold each feature exactly (NaN for none): one for all, then one each."""
         low, high = self.inputs
-        rows = np.vstack([spaced(self.rows, _GRID_ROWS), low, high])
-        own = np.array([grid_unit(column) for column in rows.T])
+        rows = spaced(self.rows, _GRID_ROWS)
+        own = np.array([grid_unit(column) for column in np.vstack([rows, low, high]).T])
         # A feature that is constant or seldom active shows little of its grid; the others may.
         evidence = np.where(low < high, own, low)
         shared = None if np.isnan(evidence).any() else common_unit(evidence, 2**16)
+        # Any one value lies on some grid, so a fraction that was seen once proves nothing.
+        own[((rows != 0).sum(axis=0) < 2) & (own % 1 != 0)] = np.nan
         return (own,) if shared is None else (np.full_like(own, shared), own)
 
 

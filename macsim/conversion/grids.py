@@ -11,7 +11,7 @@ from macsim.fixed.arrays import Values
 #: How far, relatively, a decimal may be from what it was once float32 or a text file has held it.
 SLACK = 1e-6
 _ROUNDOFF = 1e-12
-_MOST_LEVELS = 2**20
+_MOST_LEVELS = 2**16
 
 
 def subdivisions(ratios: NDArray[Any], limit: int, tolerance: float = 0) -> int | None:
@@ -24,8 +24,8 @@ def subdivisions(ratios: NDArray[Any], limit: int, tolerance: float = 0) -> int 
     """
     count = 1
     while count <= limit:
-        scaled = ratios * count
-        misses = abs(scaled - (2 * scaled + 1) // 2)
+        parts = abs(ratios * count) % 1
+        misses = np.minimum(parts, 1 - parts)
         worst = misses.argmax()
         if misses[worst] <= tolerance * count:
             return count

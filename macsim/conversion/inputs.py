@@ -4,24 +4,23 @@ import numpy as np
 
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
-from macsim.conversion.ranges import cover
 from macsim.conversion.weights import Plan, Tensor, quantize_layer
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values
 
+_FEW_ROWS = 4
 
-def choose_input(first: Plan, calibration: Calibration, bits: int) -> Encoding:
+
+def choose_input(first: Plan, calibration: Calibration, wanted: Range, bits: int) -> Encoding:
     """Unsigned codes that cover each feature's range, and hold its grid exactly if that fits."""
     format, seen = Format(bits, signed=False), calibration.inputs
     low, high = seen
-    nonnegative = (low >= 0).all() | ((low == 0) & (high > 0))
-    wanted = cover(seen, nonnegative, first.layer, calibration, bits)
     # The last term keeps the zero point within what a float64 holds exactly.
     step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
 
     fitting = [np.where(high - low < g * (format.max + 0.5), g, np.nan) for g in calibration.grids]
     grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
-    if calibration.scant:
+    if len(calibration.rows) < _FEW_ROWS:
         # These rows may lie on a grid by chance, so keep the whole range and points in between.
         grid = np.where(grid >= step, grid, np.nan)
         grid /= 2 ** np.floor(np.log2(np.min(grid / step, initial=2**bits, where=grid > 0)))

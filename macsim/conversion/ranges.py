@@ -1,5 +1,7 @@
 """The range that a tensor's codes should cover, so that rows not calibrated on fit as well."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,10 +11,37 @@ from macsim.fixed.arrays import Values
 from macsim.network import Dense
 
 _SIGMAS = 8  # A range, in standard deviations.
-_OFFSET = 16
+_OFFSET = 16  # A value this many spans from zero is taken to include an offset.
+_FEW_ROWS = 10  # Fewer say little about how the data vary.
 
 
-def cover(
+def wanted_ranges(layers: Sequence[Dense], calibration: Calibration, bits: int) -> list[Range]:
+    """The range of each layer's input. After a step it is not used."""
+    low, high = calibration.inputs
+    # Zero is taken as a floor only on evidence: from all the features, or from many rows of one.
+    often = calibration.centres[0] * len(calibration.rows) > 8 * high
+    nonnegative = ((low >= 0).all() & high.any()) | ((low == 0) & often)
+    ranges = [_cover((low, high), nonnegative, layers[0], calibration, bits)]
+
+    # Features that lay idle will move the first layer's sums further than was seen.
+    span = ranges[0][1] - ranges[0][0]
+    idle = span * (8 * (high - low) < span) * (len(calibration.rows) >= _FEW_ROWS)
+    unseen = _spare(bits) * np.linalg.norm(layers[0].weights * idle[:, None], axis=0) / 2
+    sums = [
+        (calibration.sums[0][0] - unseen, calibration.sums[0][1] + unseen),
+        *calibration.sums[1:],
+    ]
+    for layer, reader, seen in zip(layers, layers[1:], sums, strict=False):
+        ranges.append(_cover(seen, layer.activation == "relu", reader, calibration, bits))
+    return ranges
+
+
+def _spare(bits: int) -> float:
+    """How much of a margin a width can afford, from 0 to 1."""
+    return float(np.clip((bits - 3) / 5, 0, 1))
+
+
+def _cover(
     seen: Range,
     nonnegative: NDArray[np.bool_] | bool,
     reader: Dense,
@@ -24,14 +53,13 @@ def cover(
     low, high = seen
     if calibration.proven:
         return np.maximum(low, floor), np.maximum(high, floor)
-    # Fewer rows show less of the true range, and fewer bits leave less to spare for it.
-    spare = float(np.clip((bits - 3) / 5, 0, 1))
-    margin = spare * 2 / np.sqrt(len(calibration.rows)) * (high - low)
+    # Fewer rows show less of the true range.
+    margin = _spare(bits) * 2 / np.sqrt(len(calibration.rows)) * (high - low)
     low, high = np.maximum(low - margin, floor), np.maximum(high + margin, floor)
     extra = _affordable(low, high, reader)
-    if calibration.scant or not extra.any():
+    if len(calibration.rows) < _FEW_ROWS or not extra.any():
         extra = np.maximum(extra, _guessed((low + high) / 2, reader))
-    span = np.maximum(high - low, extra * max(spare, 0.25))
+    span = np.maximum(high - low, extra * max(_spare(bits), 0.25))
     low = np.maximum((low + high - span) / 2, floor)
     return low, low + span
 
@@ -62,4 +90,4 @@ def _guessed(row: Values, reader: Dense) -> Values:
         share = _SIGMAS * level / np.sqrt(len(row) * squares.mean(axis=1))
     share = np.minimum(share, 2 * _SIGMAS * (size.max() or 1.0))
     # A value usually varies by about its own size, unless that is so large as to be an offset.
-    return np.where(size < _OFFSET * share, np.maximum(share, 3 * size), share)
+    return np.asarray(np.where(size < _OFFSET * share, np.maximum(share, 3 * size), share))

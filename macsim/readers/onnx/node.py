@@ -86,7 +86,7 @@ class Node:
         if chain.head is not None:
             raise Refusal(
                 f"{chain.head_node}: it is supported only as a classifier's last step, "
-                f"but {self} follows it; {HIDDEN}, and end the model there"
+                f"but {self} follows it; {HIDDEN}, or end the model there"
             )
         return chain
 
