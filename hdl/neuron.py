@@ -14,7 +14,7 @@ from macsim.fixed import Format, Mac
 from macsim.hdl.adders import Term, reaches, signed_digits
 from macsim.hdl.codes import from_port, shape_of, to_port
 from macsim.network import IntegerNetwork, MacStage, Thresholds
-from macsim.network.exact import Number, common_unit, exactly, step_bias
+from macsim.network.exact import Number, exact_unit, exactly, firing_bias
 
 
 class StepNeuron(wiring.Component):
@@ -56,9 +56,11 @@ class StepNeuron(wiring.Component):
         self.input, self.latency, self._strict = Format.parse(input), stages, strict
         self._mac = None if loadable is None else Mac(self.input, loadable)
         values = [exactly(weight) for weight in weights]
-        unit = common_unit(values) if self._mac is None else Fraction(self._mac.w.step)
+        unit = exact_unit(values) if self._mac is None else Fraction(self._mac.w.step)
         self._weights = [int(value / unit) for value in values]
-        self._bias = step_bias(exactly(bias) / unit / Fraction(self.input.step), strict)
+        # A strict step's threshold is 1, so that a loaded bias means the same in either kind.
+        start = exactly(bias) / unit / Fraction(self.input.step)
+        self._bias = firing_bias(start, "strict_step" if strict else "step") + strict
 
         members = {"x": In(data.ArrayLayout(shape_of(self.input), len(values))), "y": Out(1)}
         if stages:

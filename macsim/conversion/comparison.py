@@ -1,6 +1,6 @@
 """How close an integer network comes to the labels, and to the model it was made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ class Comparison:
     `agreement` is the share of rows that get the model's class. `relative_error` is each output's
     RMS error over its RMS value in the model, averaged as an RMS over the outputs; it is given
     unless the model is known to be a classifier. `classifier` says whether predicted labels
-    make sense.
+    make sense. `drop` is the points lost against the model, by the measure that fits.
     """
 
     rows: int
@@ -30,6 +30,10 @@ class Comparison:
     source_accuracy: float | None = None
     agreement: float | None = None
     relative_error: float | None = None
+    drop: float | None = None
+
+    def within(self, max_drop: float) -> bool:
+        return self.drop is None or self.drop <= max_drop + 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +98,7 @@ def measure(
 
     decided = None if scores is None else scores > 0 if steps else class_indices(scores)
     measurable = not task.classifier or not (task.known or steps)
-    return Comparison(
+    comparison = Comparison(
         rows=len(outputs),
         classifier=task.classifier,
         accuracy=matching(outputs, task.truth),
@@ -104,6 +108,17 @@ def measure(
         if measurable and scores is not None
         else None,
     )
+    return comparison if scores is None else replace(comparison, drop=_drop(comparison, network))
+
+
+def _drop(comparison: Comparison, network: IntegerNetwork) -> float:
+    if comparison.accuracy is not None and comparison.source_accuracy is not None:
+        return 100 * (comparison.source_accuracy - comparison.accuracy)
+    error = comparison.relative_error or 0.0
+    if comparison.agreement is None:
+        return 100 * error
+    # Outputs too unlike to share a scale may well be a regression's, so their values count too.
+    return 100 * max(1 - comparison.agreement, 0.0 if network.output.uniform else error)
 
 
 def _relative_error(outputs: Values, scores: Values) -> float:

@@ -1,14 +1,31 @@
 """The input's encoding: a scale and a zero point for each feature."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.weights import Plan, Tensor, quantize_layer
+from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
-from macsim.fixed.arrays import Values
+from macsim.fixed.arrays import Values, place
 
 _FEW_ROWS = 4
+
+
+def check_range(rows: NDArray[Any], format: Format) -> None:
+    """In an integer format the values are the codes, so one outside it is a mistake.
+
+    In a format with a fraction, such values are measurements, and saturate.
+    """
+    if format.frac == 0 and (rows.min() <= format.min - 1 or rows.max() >= format.max + 1):
+        where, index = place("x", (rows <= format.min - 1) | (rows >= format.max + 1))
+        raise MacsimError(
+            f"{where} is {rows[index]:g}, outside the input format {format} ({format.min} to "
+            f"{format.max}); give a wider one, or leave it out to have it chosen"
+        )
 
 
 def choose_input(first: Plan, calibration: Calibration, wanted: Range, bits: int) -> Encoding:

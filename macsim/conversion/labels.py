@@ -1,5 +1,6 @@
 """What a user's labels say: a class for each row, a yes or no for each output, or real targets."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from macsim.network.interface import Label
 def _key(label: object) -> float | str:
     """The same for 1, 1.0, "1" and True."""
     text = (label.decode(errors="replace") if isinstance(label, bytes) else str(label)).strip()
+    text = unicodedata.normalize("NFC", text)
     try:
         # Large whole numbers stay integers, which floats would merge.
         return int(text) if text.lstrip("-").isdigit() else float(text)

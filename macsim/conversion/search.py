@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, measure
+from macsim.conversion.inputs import check_range
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
 from macsim.errors import MacsimError
@@ -49,6 +50,8 @@ def convert(
     _check_settings(bits, format, max_drop)
     if x is not None:
         calibration = from_rows(model, checked_rows(x, model.inputs))
+        if format is not None:
+            check_range(calibration.rows, format)
     elif format is None or labels is not None:
         raise MacsimError(
             "conversion needs data to calibrate on; give rows of data, "
@@ -70,25 +73,13 @@ def convert(
                 raise
             break
         comparison = measure(network, task, CompiledNetwork(network).run(rows), scores)
-        drop = _drop(comparison, network)
-        within = drop <= max_drop + 1e-9
+        drop, within = comparison.drop or 0.0, comparison.within(max_drop)
         # Rows made from the format guide the width, but they say too little to be reported.
         shown = None if x is None else comparison
         tried.append((drop, Conversion(network, width, shown, within or x is None, source_check)))
         if within:
             break
     return min(tried, key=lambda attempt: attempt[0])[1]
-
-
-def _drop(comparison: Comparison, network: IntegerNetwork) -> float:
-    """The points lost, by the measure that fits the model and the data."""
-    if comparison.accuracy is not None and comparison.source_accuracy is not None:
-        return 100 * (comparison.source_accuracy - comparison.accuracy)
-    error = comparison.relative_error or 0.0
-    if comparison.agreement is None:
-        return 100 * error
-    # Outputs too unlike to share a scale may well be a regression's, so their values count too.
-    return 100 * max(1 - comparison.agreement, 0.0 if network.output.uniform else error)
 
 
 def _check_settings(bits: object, input: Format | None, max_drop: object) -> None:

@@ -8,19 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.conversion.calibration import blocks
-from macsim.conversion.grids import subdivisions
 from macsim.errors import MacsimError
 from macsim.fixed import BIPOLAR, Encoding, Format, Mac
+from macsim.fixed.formats import bits_needed
 from macsim.fixed.mac import MAX_OPERAND_BITS
 from macsim.kernels import CompiledNetwork, encode
 from macsim.network import IntegerNetwork, MacStage, Model, Thresholds
 from macsim.network.activations import STEPS, Activation
+from macsim.network.exact import exact_unit, firing_bias
 from macsim.network.stages import INT64
-
-
-def firing_bias(bias: Any, activation: Activation) -> Any:
-    """The whole `b` for which `n + b >= 0` just when a whole `n` plus `bias` fires."""
-    return -(-bias // 1) - 1 if activation == "strict_step" else bias // 1
 
 
 def step_stage(activation: Activation, neurons: int) -> Thresholds:
@@ -64,21 +60,19 @@ def exact_neuron(
     if len(weights) == 0:
         raise MacsimError("a neuron needs at least one weight")
     format = Format.parse(input)
-    typed = np.array([Fraction(weight) for weight in weights])
-    peak = abs(typed).max() or Fraction(1)
-    count = subdivisions(typed / peak, 2**MAX_OPERAND_BITS)
-    integers = [int(weight / peak * (count or 0)) for weight in typed]
-    narrowest = Format.covering(min(integers), max(integers))
-    if count is None or narrowest.bits > MAX_OPERAND_BITS:
+    unit = exact_unit([Fraction(weight) for weight in weights])
+    integers = [int(weight / unit) for weight in weights]
+    least, most = min(integers), max(integers)
+    if bits_needed(least, most, least < 0) > MAX_OPERAND_BITS:
         raise MacsimError(
             f"whole numbers in the proportions of these weights need over {MAX_OPERAND_BITS} bits; "
             "type the weights with fewer digits"
         )
-    if not Fraction(1, 10**100) < (unit := peak / count) < 10**100:
+    if not Fraction(1, 10**100) < unit < 10**100:
         raise MacsimError("the weights are beyond 1e-100 to 1e100; scale them, with the bias")
-    mac, matrix = Mac(format, narrowest), np.array(integers)[:, None]
+    mac, matrix = Mac(format, Format.covering(least, most)), np.array(integers)[:, None]
     low, high = mac.reach(matrix)
     start = firing_bias(Fraction(bias) / (unit * Fraction(format.step)), activation)
     start = min(max(start, -high - 1), -low)  # Any further out decides the same.
     stages = MacStage(matrix, [start], mac, float(unit), "neuron"), step_stage(activation, 1)
-    return IntegerNetwork(Encoding(format, channels=len(typed)), stages, STEPS[activation])
+    return IntegerNetwork(Encoding(format, channels=len(weights)), stages, STEPS[activation])

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.conversion.grids import SLACK, common_unit, subdivisions
-from macsim.conversion.steps import firing_bias
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
 from macsim.fixed.arrays import Values
 from macsim.network import Dense, MacStage
 from macsim.network.activations import STEPS
+from macsim.network.exact import firing_bias
 
 MULTIPLIER_BITS = 5
 

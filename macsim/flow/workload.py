@@ -17,6 +17,7 @@ from macsim.flow.summary import Report, describe
 from macsim.network import Model
 
 if TYPE_CHECKING:
+    from macsim.conversion import Comparison
     from macsim.readers.data import Data
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -60,26 +61,26 @@ class Workload:
     labels: ArrayLike | None = None
     conversion: Report | None = None
     max_drop: float | None = None
+    comparison: "Comparison | None" = None  #: on `x`, if the conversion has made it
 
     def on(self, x: ArrayLike, labels: ArrayLike | None) -> "Workload":
         """The same network, to be measured on other rows than it was calibrated on."""
         how = self.conversion and self.conversion | {"measured_on_calibration_rows": False}
-        return replace(self, x=x, labels=labels, conversion=how)
+        return replace(self, x=x, labels=labels, conversion=how, comparison=None)
 
     def report(self, outputs: Values | None = None) -> Report:
         """The network and its accuracy. `outputs` are its own on `x`, if already computed."""
         from macsim.conversion import Comparison, compare
-        from macsim.conversion.search import _drop
 
-        network, comparison = self.network, Comparison(0, self.network.classes is not None)
-        if self.x is not None:
+        network, comparison = self.network, self.comparison
+        if self.x is None:
+            comparison = Comparison(0, network.classes is not None or network.outputs > 1)
+        elif comparison is None or outputs is not None:
             comparison = compare(network, self.x, self.labels, network.model, outputs)
-        drop = None if network.model is None or self.x is None else _drop(comparison, network)
         return {
             **asdict(comparison),
-            "drop": drop,
             "max_drop": self.max_drop,
-            "within_budget": drop is None or self.max_drop is None or drop <= self.max_drop + 1e-9,
+            "within_budget": self.max_drop is None or comparison.within(self.max_drop),
             "conversion": self.conversion,
             "network": describe(network),
         }
@@ -135,16 +136,19 @@ class Request:
     ) -> "Data | None":
         if path is None:
             return None
+        from macsim.conversion.inputs import check_range
         from macsim.conversion.labels import read_truth
         from macsim.readers.data import read_data
 
         progress("Reading the data")
         data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
-        if data.y is not None:
-            try:
+        try:
+            if data.y is not None:
                 read_truth(data.y, len(data.x), model.outputs, model.classes)
-            except MacsimError as error:
-                raise MacsimError(f"{path}: {error}") from None
+            if self.input is not None:
+                check_range(data.x, Format.parse(self.input))
+        except MacsimError as error:
+            raise MacsimError(f"{path}: {error}") from None
         return data
 
 
@@ -176,4 +180,4 @@ def convert_model(
         "calibration_rows": done.comparison.rows if done.comparison else 0,
         "measured_on_calibration_rows": x is not None,
     }
-    return Workload(Network.of(done.network, model), x, labels, how, max_drop)
+    return Workload(Network.of(done.network, model), x, labels, how, max_drop, done.comparison)

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from macsim.errors import MacsimError
+from macsim.network.activations import Activation
 
 Number: TypeAlias = int | float | str | Fraction
 
@@ -27,12 +28,12 @@ def exactly(number: Number) -> Fraction:
     raise MacsimError(f"{text!r} is not a finite number; write it like 2, -0.75 or 1/3")
 
 
-def common_unit(values: Sequence[Fraction]) -> Fraction:
+def exact_unit(values: Sequence[Fraction]) -> Fraction:
     """The largest number of which all `values` are whole multiples, or 1 if all are zero."""
     numerator = math.gcd(*(value.numerator for value in values))
     return Fraction(numerator or 1, math.lcm(*(value.denominator for value in values)))
 
 
-def step_bias(bias: Fraction, strict: bool) -> int:
-    """The integer that, added to any integer sum, makes a step fire exactly when `bias` does."""
-    return math.ceil(bias) if strict else math.floor(bias)
+def firing_bias(bias: Any, activation: Activation) -> Any:
+    """The whole `b` for which `n + b >= 0` just when a whole `n` plus `bias` fires."""
+    return -(-bias // 1) - 1 if activation == "strict_step" else bias // 1

@@ -120,7 +120,7 @@ BUILD = "build model.onnx --data rows.csv -o out/deep"
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("build gone.onnx --data rows.csv -o out", "gone.onnx: no such file"),
+        ("build gone.onnx --data rows.csv -o out", "gone.onnx: cannot read"),
         ("build cut.onnx --data rows.csv -o out", "cut.onnx"),
         ("build odd.onnx --data rows.csv -o out", "Sin"),
         ("build rows.csv -o out", "data, not a model"),
@@ -134,6 +134,7 @@ BUILD = "build model.onnx --data rows.csv -o out/deep"
         (f"{BUILD} --arch vector:128x64", "8,192 multipliers"),
         (f"{BUILD} --bits 1", "bits must be"),
         (f"{BUILD} --input s8.x", "cannot read the format"),
+        (f"{BUILD} --input u2.0", "rows.csv: x[0, "),
         (f"{BUILD} --name module", "Verilog keyword"),
         (f"{BUILD} --simulator vcs", "unknown simulator"),
         (f"{BUILD} --verify-rows 0", "cannot verify"),

@@ -1,0 +1,30 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from macsim.flow import verify
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLES = {
+    page.name: "\n".join(blocks)
+    for page in PAGES
+    if (blocks := re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+}
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(verify, "BUDGET_SECONDS", 1.0)
+    names = {}
+    exec(compile(EXAMPLES[page], page, "exec"), names)
+    assert len(names) > 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./]+\.md)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
+        assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
