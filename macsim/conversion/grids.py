@@ -14,7 +14,7 @@ _ROUNDOFF = 1e-12
 _MOST_LEVELS = 2**16
 
 
-def subdivisions(ratios: NDArray[Any], limit: int, tolerance: float) -> int | None:
+def subdivisions(ratios: NDArray[Any], limit: int, tolerance: float = 0) -> int | None:
     """The least `n`, up to `limit`, for which each of `ratios` is near a multiple of `1 / n`.
 
     >>> subdivisions(np.array([1 / 4, 5 / 6]), 100, 1e-9)

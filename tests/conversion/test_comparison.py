@@ -25,17 +25,17 @@ def compared(labels=None, outputs=None, neurons=3, activation=None, classes=None
 )
 @pytest.mark.parametrize("classes", [None, [0, 1, 2], ["0", "1", "2"]])
 def test_labels_in_any_spelling(labels, classes):
-    assert compared(labels, classes=classes) == Comparison(4, True, 0.75, 0.75, 1.0)
+    assert compared(labels, classes=classes) == Comparison(4, True, 0.75, 0.75, 1.0, drop=0)
 
 
 def test_given_outputs_are_used():
-    assert compared([0, 1, 2, 2], np.ones((4, 3))) == Comparison(4, True, 0.25, 1.0, 0.25)
+    assert compared([0, 1, 2, 2], np.ones((4, 3))) == Comparison(4, True, 0.25, 1.0, 0.25, drop=75)
 
 
 def test_what_counts_as_a_classifier():
-    assert compared() == Comparison(4, True, agreement=1.0, relative_error=0.0)
-    assert compared([1, 0, 0, 0], neurons=1) == Comparison(4, True, 1.0, 1.0, 1.0)
-    regression = Comparison(4, False, relative_error=0.0)
+    assert compared() == Comparison(4, True, agreement=1.0, relative_error=0.0, drop=0)
+    assert compared([1, 0, 0, 0], neurons=1) == Comparison(4, True, 1.0, 1.0, 1.0, drop=0)
+    regression = Comparison(4, False, relative_error=0.0, drop=0)
     assert compared(neurons=1) == compared([5, 0, 0, 1], neurons=1) == regression
     assert compared([0.5, 0, 0, 1]) == compared(X - 0.5) == regression
 
@@ -52,7 +52,9 @@ def test_without_a_model():
 def test_several_steps_agree_only_when_all_do():
     outputs = (X > 0) * 1.0
     outputs[3, 2] = 0
-    assert compared(X > 0, outputs, activation="step") == Comparison(4, True, 0.75, 1.0, 0.75)
+    assert compared(X > 0, outputs, activation="step") == Comparison(
+        4, True, 0.75, 1.0, 0.75, drop=25
+    )
 
 
 @pytest.mark.parametrize(
