@@ -7,6 +7,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from macsim.hdl.pipeline import named
+
 
 class InputRing(wiring.Component):
     """A queue of `depth` words, a power of two, that can be read more than once.
@@ -43,7 +45,7 @@ class InputRing(wiring.Component):
         m = Module()
         width = len(Value.cast(self.word))
         m.submodules.words = words = Memory(shape=width, depth=self._depth, init=[])
-        write, read = words.write_port(), words.read_port()
+        write, read = named(words.write_port(), "write"), named(words.read_port(), "read")
 
         # One more bit than an address, to tell a full ring from an empty one.
         head = Signal(range(2 * self._depth))

@@ -1,6 +1,7 @@
 """The small parts that pipelines are made of: named wires, registers, selectors and counters."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from amaranth.hdl import Module, Mux, Shape, Signal, Value
 
@@ -37,6 +38,13 @@ def choose(index: Value, options: Sequence[Value | int]) -> Value:
         return Value.cast(options[0])
     bit = (len(options) - 1).bit_length() - 1
     return Mux(index[bit], choose(index, options[1 << bit :]), choose(index, options[: 1 << bit]))
+
+
+def named(port: Any, name: str) -> Any:
+    """A memory's port, with names for its signals. Amaranth's guesses vary with Python's version."""
+    for member in ("addr", "data", "en"):
+        getattr(port, member).name = f"{name}_{member}"
+    return port
 
 
 def index_signal(count: int, name: str, init: int = 0) -> Signal:

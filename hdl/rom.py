@@ -7,6 +7,7 @@ from amaranth.hdl import Const, Module, Shape, Value
 from amaranth.lib.memory import Memory
 
 from macsim.fixed.formats import bits_needed
+from macsim.hdl.pipeline import named
 
 #: Wider words are split over several memories, since simulators limit a literal's width.
 MAX_WORD_BITS = 2048
@@ -33,8 +34,7 @@ def read_words(
         ]
         label = name if len(shapes) <= per_bank else f"{name}_{bank}"
         m.submodules[label] = memory = Memory(shape=width, depth=max(len(words), 2), init=words)
-        port = memory.read_port()
-        port.data.name = f"{label}_word"
+        port = named(memory.read_port(), label)
         m.d.comb += port.addr.eq(address)
         for shape, offset in zip(fields, offsets, strict=True):
             bits = port.data[offset : offset + shape.width]

@@ -74,5 +74,5 @@ def tidy(verilog: str) -> list[str]:
         module = re.sub(
             rf"^(  (?:in|out)put) ({_TYPE}{_NAME};\n)  wire \2", r"\1 \2", module, flags=re.M
         )
-        modules.append(re.sub(r"\\\$(\d+) ", r"_\1", module))
+        modules.append(re.sub(r"\\(\w*)\$(\d+) ", r"\1__\2", module))
     return modules

@@ -21,7 +21,7 @@ from macsim.hdl.buffers import InputRing, SkidBuffer
 from macsim.hdl.codes import from_port, shape_of, to_port
 from macsim.hdl.mac import accumulate
 from macsim.hdl.output import OutputUnit, neuron_signature
-from macsim.hdl.pipeline import choose, counter, delay, index_signal, register, wire
+from macsim.hdl.pipeline import choose, counter, delay, index_signal, named, register, wire
 from macsim.hdl.rom import read_words
 from macsim.hdl.sequencer import Sequencer
 from macsim.network import IntegerNetwork
@@ -81,7 +81,7 @@ class VectorEngine(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         schedule = self.schedule
-        m.submodules.input = ring = InputRing(self.i.payload.shape(), schedule.input_words)
+        m.submodules.ring = ring = InputRing(self.i.payload.shape(), schedule.input_words)
         m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())
         wiring.connect(m, wiring.flipped(self.i), ring.i)
         wiring.connect(m, skid.o, wiring.flipped(self.o))
@@ -129,7 +129,8 @@ class VectorEngine(wiring.Component):
         shape = shape_of(covering(layer.formats[-1] for layer in schedule.layers[:-1]))
         words = max(schedule.activation_words, 2)
         m.submodules.activations = memory = Memory(shape=shape.width * width, depth=words, init=[])
-        write, read = memory.write_port(granularity=shape.width), memory.read_port()
+        write = named(memory.write_port(granularity=shape.width), "write")
+        read = named(memory.read_port(), "read")
 
         word = index_signal(words, "write_word")
         element = Signal(width, name="write_element", init=1)
