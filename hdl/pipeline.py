@@ -41,7 +41,7 @@ def choose(index: Value, options: Sequence[Value | int]) -> Value:
 
 
 def named(port: Any, name: str) -> Any:
-    """A memory's port, with names for its signals. Amaranth's guesses vary with Python's version."""
+    """A memory's port, with its signals named. Amaranth's own names vary with Python's version."""
     for member in ("addr", "data", "en"):
         getattr(port, member).name = f"{name}_{member}"
     return port

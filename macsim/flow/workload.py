@@ -115,11 +115,13 @@ class Request:
                         f"{self.model} is already converted, so --{option} cannot apply; "
                         "leave it out, or start from the float model"
                     )
-        data = self._read(self.data, model, progress)
-        if isinstance(model, Network):
-            return Workload(model, *_columns(data))
+            return Workload(model, *_columns(self._read(self.data, model, progress)))
 
-        calibration = self._read(self.calibration, model, progress) or data
+        calibration = self._read(self.calibration or self.data, model, progress)
+        if calibration and not model.features:
+            # The network keeps these names, so that later files may have another column order.
+            model = model.with_features(calibration.features)
+        data = self._read(self.data, model, progress) if self.calibration else None
         if calibration is None and input is None:
             if not shapes_only:
                 raise MacsimError(
@@ -129,7 +131,7 @@ class Request:
             return convert_model(model, None, None, self.bits or 8, Format(8, 4), 100, progress)
         x, labels = _columns(calibration)
         converted = convert_model(model, x, labels, self.bits, input, self.max_drop, progress)
-        return converted if data is None or data is calibration else converted.on(*_columns(data))
+        return converted if data is None else converted.on(*_columns(data))
 
     def _read(
         self, path: PathLike | None, model: Model | Network, progress: Progress

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -142,6 +142,10 @@ class Model(Frozen):
     @property
     def outputs(self) -> int:
         return self.layers[-1].neurons
+
+    def with_features(self, features: Sequence[str] | None) -> "Model":
+        """The same model, with names for its inputs."""
+        return replace(self, features=features)  # type: ignore[arg-type]
 
     def scores(self, x: ArrayLike) -> Values:
         """The last layer's outputs, `[rows][outputs]`: what an integer network approximates."""

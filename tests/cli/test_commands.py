@@ -92,6 +92,15 @@ def test_calibration_apart_from_data(macsim, files):
     assert not report["conversion"]["measured_on_calibration_rows"]
 
 
+def test_a_network_remembers_the_order_of_its_columns(macsim, files):
+    lines = Path("rows.csv").read_text().splitlines()
+    Path("reversed.csv").write_text("\n".join(",".join(line.split(",")[::-1]) for line in lines))
+    converted = macsim("convert model.onnx --data rows.csv -o net.macsim --json").json
+    for model in ("net.macsim", "model.onnx --calibration rows.csv"):
+        report = macsim(f"run {model} --data reversed.csv --json").json
+        assert report["accuracy"] == converted["accuracy"]
+
+
 def test_an_input_format_needs_no_data(macsim, files):
     report = macsim("build model.onnx --input s8.4 -o out --json").json
     assert (report["verified"], report["accuracy"]) == (True, None)
