@@ -44,7 +44,7 @@ class AxiStream(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.engine = engine = self.engine
+        m.submodules.u_engine = engine = self.engine
         m.d.comb += [
             Value.cast(engine.i.payload).eq(self.s_axis_tdata),
             engine.i.valid.eq(self.s_axis_tvalid),

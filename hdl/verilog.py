@@ -21,19 +21,26 @@ _WAIVERS = {
     "DECLFILENAME": "all modules share this one file",
     "UNSIGNED": "a clamp or a threshold may lie at zero",
     "UNUSED": "padding, and bits that rounding or a proven range drops, are not read",
+    "VARHIDDEN": "an inner signal may happen to have the top module's name",
     "WIDTH": "operands rely on Verilog's own extension to the width of the result",
 }
 
 
 def check_name(name: str) -> None:
     """Refuse anything that is not a plain module name."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name) or "__" in name:
+    if (
+        not isinstance(name, str)
+        or not re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII)
+        or "__" in name
+    ):
         raise MacsimError(
             f"{name!r} cannot name a Verilog module; start with a letter, and use up to 64 "
             "letters, digits and single underscores"
         )
-    if name in KEYWORDS:
-        raise MacsimError(f"{name!r} is a Verilog keyword; name the module {name}_top instead")
+    if name in KEYWORDS or re.fullmatch(r"x|y|clk|rst|u_engine|[sm]_axis_t[a-z]+", name):
+        raise MacsimError(
+            f"{name!r} is a Verilog keyword or a port; name the module {name}_top instead"
+        )
 
 
 def _yosys(script: str) -> str:

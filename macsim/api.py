@@ -30,15 +30,17 @@ def convert(
     labels: ArrayLike | None = None,
     input: Format | str | None = None,
     max_drop: float = 1.0,
+    task: Literal["classification", "regression"] | None = None,
 ) -> Network:
     """The integer network for `model`, calibrated on the rows `x`.
 
     `bits` is the width of weights and activations. Left out, it starts at 8 and grows until at
     most `max_drop` points are lost: of accuracy on `labels`, or else of agreement with the
     model. A network that loses more comes with a warning. `input` fixes the input's format and
-    makes `x` optional.
+    makes `x` optional. `task` is for a model that does not show what it is for.
     """
-    workload = convert_model(model, x, labels, bits, input, max_drop, silent)
+    declared = model.for_task(task) if isinstance(model, Model) else model
+    workload = convert_model(declared, x, labels, bits, input, max_drop, silent)
     if not (report := workload.report())["within_budget"]:
         warnings.warn(over_budget(report), stacklevel=2)
     return workload.network

@@ -49,7 +49,8 @@ def build(
     calibration: options.Calibration = None,
     bits: options.Bits = None,
     input: options.Input = None,
-    max_drop: options.MaxDrop = 1.0,
+    max_drop: options.MaxDrop = None,
+    task: options.Task = None,
     name: options.Name = options.NAME,
     simulator: options.Simulator = "auto",
     verify_rows: options.VerifyRows = None,
@@ -62,7 +63,7 @@ def build(
     from macsim.flow.build import Settings
     from macsim.flow.workload import Request
 
-    request = Request(model, data, label, calibration, bits, input, max_drop)
+    request = Request(model, data, label, calibration, bits, input, max_drop, task)
     _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
 
 

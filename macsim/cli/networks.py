@@ -17,7 +17,8 @@ def convert(
     calibration: options.Calibration = None,
     bits: options.Bits = None,
     input: options.Input = None,
-    max_drop: options.MaxDrop = 1.0,
+    max_drop: options.MaxDrop = None,
+    task: options.Task = None,
     json: options.Json = False,
 ) -> None:
     """Choose formats for a float model, and save the integer network.
@@ -31,7 +32,9 @@ def convert(
 
     check_network(output)
     with progress_on_stderr() as progress:
-        workload = Request(model, data, label, calibration, bits, input, max_drop).open(progress)
+        workload = Request(model, data, label, calibration, bits, input, max_drop, task).open(
+            progress
+        )
         report = workload.report()
         workload.network.save(output)
     finish(report, json, [f"Network: {output}"], budget=True)
@@ -53,7 +56,8 @@ def run(
     calibration: options.Calibration = None,
     bits: options.Bits = None,
     input: options.Input = None,
-    max_drop: options.MaxDrop = 1.0,
+    max_drop: options.MaxDrop = None,
+    task: options.Task = None,
     json: options.Json = False,
 ) -> None:
     """Run rows through a network, bit for bit as hardware would.
@@ -73,7 +77,9 @@ def run(
         check_outputs(output, data)
         check_outputs(output, calibration)
     with progress_on_stderr() as progress:
-        workload = Request(model, data, label, calibration, bits, input, max_drop).open(progress)
+        workload = Request(model, data, label, calibration, bits, input, max_drop, task).open(
+            progress
+        )
         assert workload.x is not None
         progress(f"Running the {engine} engine")
         outputs = workload.network.run(workload.x, engine, arch=unit, progress=progress)

@@ -1,7 +1,7 @@
 """The arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -36,7 +36,12 @@ Input = Annotated[
     ),
 ]
 MaxDrop = Annotated[
-    float, Option(metavar="POINTS", help="The accuracy that conversion may lose, in points.")
+    float | None,
+    Option(metavar="POINTS", help="The accuracy that conversion may lose. By default, 1 point."),
+]
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    Option(help="What the model is for, if neither it nor the labels show that."),
 ]
 Arch = Annotated[
     str,

@@ -49,7 +49,9 @@ def assemble(
         stages += [dense] if after is None else [dense, after]
         if after is not None and not plan.last:
             given = _output(dense, after, calibration.centres[index + 1])
-    return IntegerNetwork(encoding, stages, model.classes, model.features)
+    return IntegerNetwork(
+        encoding, stages, model.classes, model.features, model.head, model.regression
+    )
 
 
 def _hidden(

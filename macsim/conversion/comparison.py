@@ -13,6 +13,10 @@ from macsim.kernels import CompiledNetwork
 from macsim.network import IntegerNetwork, Model, Thresholds
 from macsim.network.interface import as_rows, class_indices
 
+# What is only presumed to be a classifier may be a regression, so its values must stay close too.
+# They get this many times the budget.
+_SCORE_SLACK = 5
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -46,11 +50,14 @@ class Task:
 
     @classmethod
     def of(cls, model: Model | IntegerNetwork, rows: int, labels: ArrayLike | None) -> "Task":
-        if labels is not None:
-            truth = read_truth(labels, rows, model.outputs, model.classes)
-            return cls(truth is not None, True, truth)
         named = model.classes is not None
-        return cls(named or model.outputs > 1, named)
+        if model.regression:
+            return cls(False, True)
+        if labels is None:
+            return cls(named or model.outputs > 1, named)
+        truth = read_truth(labels, rows, model.outputs, model.classes)
+        # Zeros and ones for one output may as well be targets as classes.
+        return cls(truth is not None, named or truth is None or model.outputs > 1, truth)
 
 
 def checked_rows(x: ArrayLike, inputs: int) -> NDArray[Any]:
@@ -108,17 +115,18 @@ def measure(
         if measurable and scores is not None
         else None,
     )
-    return comparison if scores is None else replace(comparison, drop=_drop(comparison, network))
-
-
-def _drop(comparison: Comparison, network: IntegerNetwork) -> float:
-    if comparison.accuracy is not None and comparison.source_accuracy is not None:
-        return 100 * (comparison.source_accuracy - comparison.accuracy)
-    error = comparison.relative_error or 0.0
-    if comparison.agreement is None:
-        return 100 * error
-    # Outputs too unlike to share a scale may well be a regression's, so their values count too.
-    return 100 * max(1 - comparison.agreement, 0.0 if network.output.uniform else error)
+    if scores is None or decided is None:
+        return comparison
+    # Outputs that never change class, or are too unlike to share a scale, hardly look like scores.
+    scorelike = network.output.uniform and bool((decided != decided[0]).any() or len(scores) < 10)
+    error = (comparison.relative_error or 0.0) / (_SCORE_SLACK if scorelike else 1)
+    if not task.classifier:
+        lost = comparison.relative_error or 0.0
+    elif comparison.accuracy is not None and comparison.source_accuracy is not None:
+        lost = comparison.source_accuracy - comparison.accuracy
+    else:
+        lost = 1 - (comparison.agreement or 0.0)
+    return replace(comparison, drop=100 * (max(lost, error) if error else lost))
 
 
 def _relative_error(outputs: Values, scores: Values) -> float:

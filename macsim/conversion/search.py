@@ -61,6 +61,8 @@ def convert(
         calibration = from_format(model, format)
     rows = calibration.rows
     task = Task.of(model, len(rows), labels)
+    if task.known and labels is not None and not model.regression:  # The network remembers it.
+        model = model.for_task("classification" if task.classifier else "regression")
     source_check, scores = check_source(model, rows), model.scores(rows)
     scales: Scales = "alike" if not task.known else "shared" if task.classifier else "own"
 

@@ -34,4 +34,4 @@ def digits(progress: Progress) -> Workload:
             lambda rows: (mlp.predict_proba(rows), mlp.predict(rows)),
         ),
     )
-    return convert_model(model, x, y, 8, None, 1.0, progress).on(test_x, test_y)
+    return Workload(convert_model(model, x, y, 8, None, 1.0, progress).network, test_x, test_y)

@@ -1,6 +1,7 @@
 """The public `Network`: an integer network joined to the four engines."""
 
 import os
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
@@ -19,19 +20,36 @@ if TYPE_CHECKING:
 Engine: TypeAlias = Literal["kernel", "golden", "cycle", "rtl"]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """A conversion's settings, and a checksum of its rows, by which to know them again."""
+
+    model: Model
+    bits: int
+    max_drop: float
+    source_check: str
+    calibration_rows: int
+    checksum: int | None
+
+
 class Network(IntegerNetwork):
     """A network of integers, which every engine runs to the same bits.
 
-    `model` is the model that it was converted from. It is None once saved and loaded.
+    `origin` says how it was converted. It is None once saved and loaded.
     """
 
-    model: Model | None = None
+    origin: Origin | None = None
 
     @classmethod
-    def of(cls, network: IntegerNetwork, model: Model | None = None) -> "Network":
-        public = cls(network.input, network.stages, network.classes, network.features)
-        public._settle(model=model)
+    def of(cls, network: IntegerNetwork, origin: Origin | None = None) -> "Network":
+        public = cls(*(getattr(network, field.name) for field in fields(IntegerNetwork)))
+        public._settle(origin=origin)
         return public
+
+    @property
+    def model(self) -> Model | None:
+        """The model that it was converted from."""
+        return self.origin.model if self.origin else None
 
     @cached_property
     def _compiled(self) -> "CompiledNetwork":
@@ -102,4 +120,4 @@ class Network(IntegerNetwork):
         save_network(self, path)
 
 
-_LOCAL = ("_compiled", "model")
+_LOCAL = ("_compiled", "origin")

@@ -65,6 +65,8 @@ def simulate(
     """
     require_network(network)
     schedule = VectorSchedule(network, arch)
+    if not isinstance(trace, bool | range):
+        raise MacsimError(f"trace is True or a range of clocks, such as range(100), not {trace!r}")
     window = range(schedule.latency) if trace is True else None if trace is False else trace
     if x is None:
         if window is not None:

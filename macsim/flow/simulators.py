@@ -34,7 +34,7 @@ class Simulator(ABC):
 
     @abstractmethod
     def missing(self) -> list[str]:
-        """The programs that it needs and that are not on PATH."""
+        """What it needs and does not find, such as programs on PATH."""
 
     @abstractmethod
     def run(self, design: Design, vectors: Vectors, progress: Progress) -> tuple[int, str]:
@@ -58,6 +58,8 @@ class External(Simulator):
     start: str
 
     def missing(self) -> list[str]:
+        if "make" in self.programs and " " in tempfile.gettempdir():
+            return ["a TMPDIR with no space in its path"]
         return [program for program in self.programs if not shutil.which(program)]
 
     def commands(self, design: Design, work: str) -> list[list[str]]:
@@ -135,7 +137,7 @@ def choose_simulator(name: str, icarus_seconds: float) -> Simulator:
         raise MacsimError(f"unknown simulator {name!r}; use auto, {', '.join(SIMULATORS)}")
     if missing := SIMULATORS[name].missing():
         raise MacsimError(
-            f"{name} needs {' and '.join(missing)} on PATH; install it (on Debian: "
+            f"{name} needs {' and '.join(missing)}; provide that (on Debian: "
             "apt install iverilog verilator g++ make), or use the simulator amaranth"
         )
     return SIMULATORS[name]

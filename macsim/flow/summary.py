@@ -16,6 +16,7 @@ def describe(network: IntegerNetwork) -> Report:
         "outputs": network.outputs,
         "macs": network.macs,
         "classes": network.classes and list(network.classes),
+        "left_out": network.head,
         "layers": [
             {
                 "name": layer.dense.name,

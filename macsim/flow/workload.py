@@ -2,16 +2,18 @@
 
 import os
 import zipfile
-from dataclasses import asdict, dataclass, replace
+import zlib
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values
-from macsim.flow.network import Network
+from macsim.flow.network import Network, Origin
 from macsim.flow.progress import Progress, silent
 from macsim.flow.summary import Report, describe
 from macsim.network import Model
@@ -33,7 +35,10 @@ _OTHER_FORMATS = {
 def load(path: PathLike) -> Model | Network:
     """The `Model` in an ONNX file, or the `Network` in a `.macsim` file."""
     if not isinstance(path, str | os.PathLike):
-        raise MacsimError(f"load takes a file's path, not a {type(path).__name__}")
+        raise MacsimError(
+            f"load takes a file's path, not a {type(path).__name__}; export it to ONNX "
+            "(for scikit-learn, with skl2onnx.to_onnx), or type its weights into macsim.Model"
+        )
     suffix = Path(path).suffix.lower()
     for suffixes, exporter in _OTHER_FORMATS.items():
         if suffix in suffixes:
@@ -54,41 +59,49 @@ def load(path: PathLike) -> Model | Network:
 
 @dataclass(frozen=True)
 class Workload:
-    """A network, the rows to measure it on if there are any, and how it was converted, if here."""
+    """A network, and the rows to measure it on if there are any."""
 
     network: Network
     x: ArrayLike | None = None
     labels: ArrayLike | None = None
-    conversion: Report | None = None
-    max_drop: float | None = None
     comparison: "Comparison | None" = None  #: on `x`, if the conversion has made it
-
-    def on(self, x: ArrayLike, labels: ArrayLike | None) -> "Workload":
-        """The same network, to be measured on other rows than it was calibrated on."""
-        how = self.conversion and self.conversion | {"measured_on_calibration_rows": False}
-        return replace(self, x=x, labels=labels, conversion=how, comparison=None)
 
     def report(self, outputs: Values | None = None) -> Report:
         """The network and its accuracy. `outputs` are its own on `x`, if already computed."""
-        from macsim.conversion import Comparison, compare
+        from macsim.conversion.comparison import Comparison, Task, compare
 
-        network, comparison = self.network, self.comparison
+        network, origin, comparison = self.network, self.network.origin, self.comparison
         if self.x is None:
-            comparison = Comparison(0, network.classes is not None or network.outputs > 1)
+            comparison = Comparison(0, Task.of(network, 0, None).classifier)
         elif comparison is None or outputs is not None:
             comparison = compare(network, self.x, self.labels, network.model, outputs)
+        conversion = origin and {
+            "bits": origin.bits,
+            "source_check": origin.source_check,
+            "calibration_rows": origin.calibration_rows,
+            "measured_on_calibration_rows": comparison.rows == origin.calibration_rows > 0
+            and _checksum(self.x) == origin.checksum,
+        }
         return {
             **asdict(comparison),
-            "max_drop": self.max_drop,
-            "within_budget": self.max_drop is None or comparison.within(self.max_drop),
-            "conversion": self.conversion,
+            "max_drop": origin and origin.max_drop,
+            "within_budget": origin is None or comparison.within(origin.max_drop),
+            "conversion": conversion,
             "network": describe(network),
         }
 
 
+def _checksum(x: ArrayLike | None) -> int | None:
+    """Of a sample of the rows, which is enough to tell one set of data from another."""
+    if x is None:
+        return None
+    rows = np.atleast_1d(x)
+    return zlib.crc32(rows[:: len(rows) // 256 + 1].astype(np.float64).tobytes())
+
+
 @dataclass(frozen=True)
 class Request:
-    """What a command was given. `calibration`, `bits` and `input` are for a float model."""
+    """What a command was given. All from `calibration` on is for a float model."""
 
     model: PathLike
     data: PathLike | None = None
@@ -96,7 +109,8 @@ class Request:
     calibration: PathLike | None = None
     bits: int | None = None
     input: str | None = None
-    max_drop: float = 1.0
+    max_drop: float | None = None
+    task: str | None = None
 
     def open(self, progress: Progress = silent, *, shapes_only: bool = False) -> Workload:
         """Read the files, and convert the model if it is a float one.
@@ -109,14 +123,16 @@ class Request:
         progress("Reading the model")
         model = load(self.model)
         if isinstance(model, Network):
-            for option in ("bits", "input", "calibration"):
+            for option in ("calibration", "bits", "input", "max_drop", "task"):
                 if getattr(self, option) is not None:
+                    flag = option.replace("_", "-")
                     raise MacsimError(
-                        f"{self.model} is already converted, so --{option} cannot apply; "
+                        f"{self.model} is already converted, so --{flag} cannot apply; "
                         "leave it out, or start from the float model"
                     )
             return Workload(model, *_columns(self._read(self.data, model, progress)))
 
+        model, max_drop = model.for_task(self.task), 1.0 if self.max_drop is None else self.max_drop
         calibration = self._read(self.calibration or self.data, model, progress)
         if calibration and not model.features:
             # The network keeps these names, so that later files may have another column order.
@@ -128,10 +144,11 @@ class Request:
                     f"{self.model} is a float model, so its formats must be calibrated; "
                     "give --data FILE, or the input's format, such as --input u8.0"
                 )
-            return convert_model(model, None, None, self.bits or 8, Format(8, 4), 100, progress)
+            bits = 8 if self.bits is None else self.bits
+            return convert_model(model, None, None, bits, Format(8, 4), 100, progress)
         x, labels = _columns(calibration)
-        converted = convert_model(model, x, labels, self.bits, input, self.max_drop, progress)
-        return converted if data is None else converted.on(*_columns(data))
+        converted = convert_model(model, x, labels, self.bits, input, max_drop, progress)
+        return converted if data is None else Workload(converted.network, *_columns(data))
 
     def _read(
         self, path: PathLike | None, model: Model | Network, progress: Progress
@@ -145,7 +162,7 @@ class Request:
         progress("Reading the data")
         data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
         try:
-            if data.y is not None:
+            if data.y is not None and not model.regression:
                 read_truth(data.y, len(data.x), model.outputs, model.classes)
             if self.input is not None:
                 check_range(data.x, Format.parse(self.input))
@@ -176,10 +193,6 @@ def convert_model(
         )
     progress("Choosing formats")
     done = convert(model, x, bits=bits, labels=labels, input=input, max_drop=max_drop)
-    how = {
-        "bits": done.bits,
-        "source_check": done.source_check,
-        "calibration_rows": done.comparison.rows if done.comparison else 0,
-        "measured_on_calibration_rows": x is not None,
-    }
-    return Workload(Network.of(done.network, model), x, labels, how, max_drop, done.comparison)
+    rows = done.comparison.rows if done.comparison else 0
+    origin = Origin(model, done.bits, max_drop, done.source_check, rows, _checksum(x))
+    return Workload(Network.of(done.network, origin), x, labels, done.comparison)

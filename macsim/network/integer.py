@@ -10,7 +10,8 @@ from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
 from macsim.fixed.arrays import Frozen
 from macsim.fixed.mac import MAX_OPERAND_BITS
-from macsim.network.interface import Label, check_classes, check_features
+from macsim.network.activations import Head
+from macsim.network.interface import Label, check_classes, check_features, check_purpose
 from macsim.network.stages import INT64, ChannelStage, MacStage, Stage
 
 
@@ -35,13 +36,15 @@ class Layer:
 class IntegerNetwork(Frozen):
     """An input encoding and a chain of stages, in any order. Every code fits an int64.
 
-    `classes` and `features` are as in `Model`.
+    The other fields are as in `Model`. `head` only records what was left out.
     """
 
     input: Encoding
     stages: tuple[Stage, ...]
     classes: tuple[Label, ...] | None
     features: tuple[str, ...] | None
+    head: Head | None
+    regression: bool
 
     def __init__(
         self,
@@ -49,7 +52,10 @@ class IntegerNetwork(Frozen):
         stages: Sequence[Stage],
         classes: Sequence[Label] | None = None,
         features: Sequence[str] | None = None,
+        head: Head | None = None,
+        regression: bool = False,
     ) -> None:
+        check_purpose(head, classes, regression)
         if not stages:
             raise MacsimError("a network needs at least one stage")
         if input.format.bits > MAX_OPERAND_BITS:
@@ -72,6 +78,8 @@ class IntegerNetwork(Frozen):
             stages=tuple(stages),
             classes=check_classes(classes, given.channels),
             features=check_features(features, input.channels),
+            head=head,
+            regression=bool(regression),
         )
 
     @property

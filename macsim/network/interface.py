@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
+from macsim.network.activations import HEADS
 
 Label: TypeAlias = bool | int | float | str
 
@@ -54,6 +55,16 @@ def check_classes(classes: Sequence[Label] | None, outputs: int) -> tuple[Label,
     if len(np.unique(labels)) != wanted:
         raise MacsimError("two classes have the same label; give each its own")
     return tuple(labels.tolist())
+
+
+def check_purpose(head: object, classes: object, regression: object) -> None:
+    if head not in (None, *HEADS):
+        raise MacsimError(f"unknown head {head!r}; use one of {', '.join(HEADS)}")
+    if regression and (head or classes is not None):
+        raise MacsimError(
+            f"a model that {f'ends in a {head}' if head else 'has class labels'} is read as a "
+            "classifier, so it cannot be a regression; leave the task out"
+        )
 
 
 def check_features(features: Sequence[str] | None, inputs: int) -> tuple[str, ...] | None:

@@ -11,7 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Frozen, Values, finite, frozen, per_channel
 from macsim.network.activations import ACTIVATIONS, HEADS, STEPS, Activation, Head
-from macsim.network.interface import Label, as_rows, check_classes, check_features, labels_of
+from macsim.network.interface import (
+    Label,
+    as_rows,
+    check_classes,
+    check_features,
+    check_purpose,
+    labels_of,
+)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -91,6 +98,7 @@ class Model(Frozen):
 
     `classes` holds a label for each output, or two for a single output. It is None when the
     model is not known to be a classifier. `head` is a classifier's final softmax or sigmoid.
+    `regression` says that the outputs matter as values.
 
     >>> Model([Dense([1, 1], -1.5, "step")]).predict([[0, 1], [1, 1]])
     array([0, 1])
@@ -100,6 +108,7 @@ class Model(Frozen):
     head: Head | None
     classes: tuple[Label, ...] | None
     features: tuple[str, ...] | None
+    regression: bool
     source: Source | None = field(compare=False, repr=False)
 
     def __init__(
@@ -109,6 +118,7 @@ class Model(Frozen):
         head: Head | None = None,
         classes: Sequence[Label] | None = None,
         features: Sequence[str] | None = None,
+        regression: bool = False,
         source: Source | None = None,
     ) -> None:
         listed = isinstance(layers, Sequence) and all(isinstance(one, Dense) for one in layers)
@@ -120,18 +130,18 @@ class Model(Frozen):
                     f"layer {number} has {before.neurons} neurons, but layer {number + 1} takes "
                     f"{after.inputs} inputs; weights are [inputs][neurons], so try a transpose"
                 )
-        if head not in (None, *HEADS):
-            raise MacsimError(f"unknown head {head!r}; use one of {', '.join(HEADS)}")
+        check_purpose(head, classes, regression)
         last = layers[-1]
         if classes is None and head is not None:
             classes = range(max(last.neurons, 2))
-        elif classes is None and last.neurons == 1:
+        elif classes is None and last.neurons == 1 and not regression:
             classes = STEPS.get(last.activation)
         self._settle(
             layers=tuple(layers),
             head=head,
             classes=check_classes(classes, last.neurons),
             features=check_features(features, layers[0].inputs),
+            regression=bool(regression),
             source=source,
         )
 
@@ -146,6 +156,17 @@ class Model(Frozen):
     def with_features(self, features: Sequence[str] | None) -> "Model":
         """The same model, with names for its inputs."""
         return replace(self, features=features)  # type: ignore[arg-type]
+
+    def for_task(self, task: str | None) -> "Model":
+        """The same model, declared to be for `classification` or for `regression`."""
+        if task == "regression":
+            return replace(self, regression=True)
+        if task == "classification":
+            classes = self.classes or tuple(range(max(self.outputs, 2)))
+            return replace(self, classes=classes, regression=False)
+        if task is not None:
+            raise MacsimError(f"unknown task {task!r}; use classification or regression")
+        return self
 
     def scores(self, x: ArrayLike) -> Values:
         """The last layer's outputs, `[rows][outputs]`: what an integer network approximates."""

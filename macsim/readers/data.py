@@ -103,12 +103,11 @@ def _rows(array: NDArray[Any], inputs: int | None) -> NDArray[Any]:
 
 
 def _labels(y: NDArray[Any], rows: int) -> NDArray[Any]:
-    if y.size != rows or y.shape[:1] not in ((rows,), ()):
-        remedy = ", such as y.argmax(axis=1)" if y.ndim == 2 and len(y) == rows else ""
+    if y.ndim > 2 or not y.size or (y.shape or (1,))[0] != rows:
         raise MacsimError(
-            f"y has shape {y.shape}, but x has {rows} rows; give one label for each row{remedy}"
+            f"y has shape {y.shape}, but x has {rows} rows; give one label for each row"
         )
-    y = y.reshape(rows)
+    y = y.reshape(rows) if y.size == rows else y
     if y.dtype.kind == "S":
         return np.strings.decode(y, "utf-8", "replace")
     if y.dtype.kind in "biuU":

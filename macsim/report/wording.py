@@ -40,11 +40,13 @@ def verdict(report: Report) -> str:
 
 
 def over_budget(report: Report) -> str:
-    bits = report["conversion"]["bits"]
+    bits, presumed = report["conversion"]["bits"], ""
+    if report["classifier"] and report["relative_error"] is not None:
+        presumed = "; if only its classes matter, give --task classification"
     return (
         f"at {bits} bits the network loses {report['drop']:.2f} points, over the budget of "
         f"{report['max_drop']:g}; use more bits, calibrate on more typical rows, or raise the "
-        "budget (--max-drop)"
+        f"budget (--max-drop){presumed}"
     )
 
 
@@ -59,8 +61,10 @@ def _network(report: Report) -> Section:
     ]
     columns = ("Layer", "Shape", "Input", "Weights", "Accumulator", "Output")
     check = (report["conversion"] or {}).get("source_check")
-    notes = (f"{check[0].upper()}{check[1:].rstrip('.')}.",) if check else ()
-    return Section("Network", columns, rows, notes)
+    notes = [f"{check[0].upper()}{check[1:]}."] if check else []
+    if head := report["network"]["left_out"]:
+        notes.append(f"The outputs are the scores before the final {head}, which keeps the class.")
+    return Section("Network", columns, rows, tuple(notes))
 
 
 def _accuracy(report: Report) -> Section:
@@ -74,7 +78,9 @@ def _accuracy(report: Report) -> Section:
         (name, f"{report[key]:.2%}") for key, name in names.items() if report[key] is not None
     ]
     calibrated = (report["conversion"] or {}).get("measured_on_calibration_rows")
-    notes = ("Measured on the calibration rows.",) if calibrated else ()
+    notes = ("Measured on the calibration rows.",) * bool(calibrated)
+    if report["classifier"] and report["relative_error"] is not None:
+        notes += ("It is presumed to be a classifier. If it is not, give --task regression.",)
     return Section(f"Accuracy on {count(report['rows'], 'row')}", (), rows, notes)
 
 

@@ -1,5 +1,6 @@
 import inspect
 import json
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +102,21 @@ def test_a_network_remembers_the_order_of_its_columns(macsim, files):
         assert report["accuracy"] == converted["accuracy"]
 
 
+def test_the_left_out_softmax_is_named(macsim, files):
+    assert "before the final softmax" in macsim("build model.onnx --input s4.2 -o out").out
+    assert "final softmax is left out" in Path("out/README.md").read_text()
+    assert ms.load("out/network.macsim").head == "softmax"
+
+
+@pytest.mark.parametrize("name", ["engine", "weights"])
+def test_a_module_may_share_a_name_with_its_parts(macsim, files, tool, name):
+    assert macsim(f"build model.onnx --input s4.2 -o out --name {name} --json").json["verified"]
+    assert (
+        subprocess.run([tool("verilator"), "--lint-only", "-Wall", f"out/rtl/{name}.v"]).returncode
+        == 0
+    )
+
+
 def test_an_input_format_needs_no_data(macsim, files):
     report = macsim("build model.onnx --input s8.4 -o out --json").json
     assert (report["verified"], report["accuracy"]) == (True, None)
@@ -144,6 +160,9 @@ BUILD = "build model.onnx --data rows.csv -o out/deep"
         (f"{BUILD} --bits 1", "bits must be"),
         (f"{BUILD} --input s8.x", "cannot read the format"),
         (f"{BUILD} --input u2.0", "rows.csv: x[0, "),
+        (f"{BUILD} --task regression", "ends in a softmax"),
+        ("sim model.onnx --bits 0", "bits must be"),
+        ("neuron --weights 1 --name x -o out", "or a port"),
         (f"{BUILD} --name module", "Verilog keyword"),
         (f"{BUILD} --simulator vcs", "unknown simulator"),
         (f"{BUILD} --verify-rows 0", "cannot verify"),

@@ -34,7 +34,7 @@ def test_given_outputs_are_used():
 
 def test_what_counts_as_a_classifier():
     assert compared() == Comparison(4, True, agreement=1.0, relative_error=0.0, drop=0)
-    assert compared([1, 0, 0, 0], neurons=1) == Comparison(4, True, 1.0, 1.0, 1.0, drop=0)
+    assert compared([1, 0, 0, 0], neurons=1) == Comparison(4, True, 1.0, 1.0, 1.0, 0.0, drop=0)
     regression = Comparison(4, False, relative_error=0.0, drop=0)
     assert compared(neurons=1) == compared([5, 0, 0, 1], neurons=1) == regression
     assert compared([0.5, 0, 0, 1]) == compared(X - 0.5) == regression

@@ -52,6 +52,27 @@ def test_too_few_bits_come_with_a_warning(converted):
         ms.convert(net.model, x, bits=2)
 
 
+def test_a_build_reports_on_the_conversion(converted, tmp_path):
+    net, x = converted
+    with pytest.warns(UserWarning, match="over the budget"):
+        coarse = ms.convert(net.model, x, bits=2)
+    for rows, calibrated in ((x.copy(), True), (x + 0.01, False)):
+        done = ms.build(coarse, rows, "vector:8", tmp_path)
+        assert not done.within_budget
+        assert done.conversion["measured_on_calibration_rows"] == calibrated
+
+
+@pytest.mark.parametrize("task", [None, "regression"])
+def test_a_regression_with_several_outputs_is_not_judged_by_its_argmax(rng, task):
+    """Its outputs are small differences of large inputs, which 8 bits cannot keep."""
+    base = rng.normal(size=(500, 1)) * 100
+    x = np.hstack([base, base + rng.normal(size=(500, 1))])
+    model = ms.Model([ms.Dense([[1, 1], [-1, -1]], [0, 0.5])])
+    net = ms.convert(model, x, task=task)
+    assert np.abs(net.run(x) - model.run(x)).std() < 0.01
+    assert net.regression == bool(task)
+
+
 def test_timing_needs_no_rows(converted):
     net, x = converted
     stepped, planned = ms.simulate(net, x[0], "vector:4"), ms.simulate(net, arch="vector:4")
@@ -92,6 +113,8 @@ def test_a_trace_reads_back_as_csv_and_vcd(converted, tmp_path):
         (lambda net, x: net.run(x * np.nan, "cycle"), r"x\[0, 0\] is NaN"),
         (lambda net, x: net.run_codes(x), "integer codes"),
         (lambda net, x: ms.simulate(net, trace=True), "needs rows"),
+        (lambda net, x: ms.simulate(net, x, trace=10), "range of clocks"),
+        (lambda net, x: ms.neuron("11", 0, "u1.0", "unused"), "flat list"),
         (lambda net, x: ms.load("model.pkl"), "export the model to ONNX"),
     ],
 )

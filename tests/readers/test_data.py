@@ -227,7 +227,6 @@ def test_arrays_keep_their_dtype_and_are_flattened(read, rng):
         (npz(x=[[1, 2]], y=[np.inf]), "d.npz", r"y\[0\] is infinite"),
         (npz(x=[[1, 2, 3]]), "d.npz", "3 values in a row.*takes 2"),
         (npz(x=[[1, 2]], y=[1, 2]), "d.npz", "x has 1 rows"),
-        (npz(x=np.eye(2), y=np.eye(2)), "d.npz", "argmax"),
         (npz(images=[[1, 2]]), "d.npz", "no array 'x', only 'images'"),
         (npz(x=np.array([[1, None]])), "d.npz", "never unpickles"),
         (npz(x=[["a", "b"]]), "d.npz", "must hold real numbers"),
@@ -273,3 +272,9 @@ def test_the_corpus_reads_as_the_csv_module_reads_it(corpus):
         assert data.features == tuple(header[:-1])
         assert data.x.tolist() == [list(map(float, row[:-1])) for row in rows]
         assert list(map(str, data.y)) == [row[-1] for row in rows]
+
+
+def test_an_npz_may_hold_a_target_for_each_output(tmp_path):
+    y = np.array([[0.5, 1.5], [2.5, 3.5], [4.5, 5.5]])
+    np.savez(tmp_path / "d.npz", x=np.ones((3, 4)), y=y)
+    assert np.array_equal(read_data(tmp_path / "d.npz").y, y)

@@ -69,10 +69,12 @@ def _read(path: Path) -> Model:
         columns=slice(-kept.width, None),
         labels=None if decision is None else decision.tensor,
     )
+    regressor = any(node.op_type == "LinearRegressor" for node in nodes)
     return Model(
         kept.layers,
         head=kept.head,
         classes=None if classes is None else classes.tolist(),
+        regression=regressor and classes is None and kept.head is None,
         source=Source(path.name, "onnx.reference.ReferenceEvaluator", reference),
     )
 
