@@ -8,7 +8,9 @@ compiled once for all the networks that need it.
 
 from macsim.kernels.casting import quantize
 from macsim.kernels.networks import CompiledNetwork, apply, encode
-from macsim.kernels.products import Prepared, dot, matmul, prepare
+from macsim.kernels.pool import size as most_threads
+from macsim.kernels.processor import instruction_set
+from macsim.kernels.products import Prepared, dot, matmul, prepare, strategies
 from macsim.kernels.strategy import Strategy
 
 __all__ = [
@@ -18,7 +20,10 @@ __all__ = [
     "apply",
     "dot",
     "encode",
+    "instruction_set",
     "matmul",
+    "most_threads",
     "prepare",
     "quantize",
+    "strategies",
 ]

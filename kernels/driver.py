@@ -23,10 +23,10 @@ from macsim.kernels.jit import kernel
 def _type_call(context: Any, address: Any, arguments: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         word = ir.IntType(64)
-        function = builder.inttoptr(values[0], ir.FunctionType(word, [word] * 6).as_pointer())
-        return builder.call(function, [builder.extract_value(values[1], i) for i in range(6)])
+        function = builder.inttoptr(values[0], ir.FunctionType(word, [word] * 8).as_pointer())
+        return builder.call(function, [builder.extract_value(values[1], i) for i in range(8)])
 
-    return numba.int64(numba.int64, numba.types.UniTuple(numba.int64, 6)), lower
+    return numba.int64(numba.int64, numba.types.UniTuple(numba.int64, 8)), lower
 
 
 def _type_address(context: Any, array: Any) -> Any:
@@ -56,11 +56,16 @@ def _run_blocks(
     scratch: NDArray[np.uint8],
     cursor: NDArray[np.int64],
     block: int,
+    parts: int,
 ) -> bool:
-    """Run blocks from row `cursor[0]` on, which threads share. False if a step refuses one."""
+    """Run blocks from number `cursor[0]` on, which threads share. False if a step refuses one.
+
+    With `parts` above 0, the last step's channels are shared out too, in `2**parts` parts.
+    """
     rows, steps = x.shape[0], table.shape[0]
     while True:
-        first = _claim(cursor, block)
+        job = _claim(cursor, 1)
+        first, part = (job >> parts) * block, job & (1 << parts) - 1
         if first >= rows:
             return True
         count = block if first + block < rows else rows - first
@@ -69,9 +74,12 @@ def _run_blocks(
         for step in range(steps):
             width = table[step, 2]
             target = _address(scratch) + (step & 1) * scratch.shape[1]
+            share = 0, 0
             if step == steps - 1:
-                target = _address(out) + first * width
-            if _call(table[step, 0], (table[step, 1], source, stride, target, width, count)):
+                target, share = _address(out) + first * width, (part, parts)
+            if _call(
+                table[step, 0], (table[step, 1], source, stride, target, width, count, *share)
+            ):
                 return False
             source, stride = target, width
 
@@ -80,6 +88,6 @@ def _run_blocks(
 def entry() -> Callable[..., bool]:
     """`_run_blocks` without Numba's dispatch on types. Every array must be in C order."""
     data = numba.uint8[:, ::1]
-    types = numba.int64[:, ::1], data, data, data, numba.int64[::1], numba.int64
+    types = numba.int64[:, ::1], data, data, data, numba.int64[::1], numba.int64, numba.int64
     compiled: Callable[..., bool] = _run_blocks.compile(types)  # type: ignore[attr-defined]
     return compiled

@@ -46,6 +46,5 @@ def _loop(
     if channels is None:
         sweep(block.source, block.target, block.rows)
         return
-    with writer.loop(0, block.rows) as row:
-        inputs = block.source + row * block.source_stride
-        sweep(inputs, block.target + row * block.target_stride, channels)
+    with block.each_row() as (inputs, outputs):
+        sweep(inputs, outputs, channels)

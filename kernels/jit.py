@@ -32,21 +32,21 @@ def inline(function: F) -> F:
 
 
 def generated(variant: str, emit: Callable[[Any, Any], Any]) -> Any:
-    """Compile a C function from six int64s to one, which lies at the result's `address`.
+    """Compile a C function from eight int64s to one, which lies at the result's `address`.
 
     `emit(builder, arguments)` writes its body, and `variant` must determine what that is.
     """
-    signature = numba.int64(*[numba.int64] * 6)
+    signature = numba.int64(*[numba.int64] * 8)
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         # Inlined into Numba's wrapper, the body would be compiled twice.
         builder.function.attributes.add("noinline")
         return emit(builder, arguments)
 
-    body = intrinsic(lambda context, a, b, c, d, e, f: (signature, lower))
+    body = intrinsic(lambda context, a, b, c, d, e, f, g, h: (signature, lower))
 
-    def step(a: int, b: int, c: int, d: int, e: int, f: int) -> Any:
-        return body(a, b, c, d, e, f)
+    def step(a: int, b: int, c: int, d: int, e: int, f: int, g: int, h: int) -> Any:
+        return body(a, b, c, d, e, f, g, h)
 
     cache = disk_cache(step, variant)
     # Symbols are named after this, and those that different processes cached must not clash.

@@ -38,12 +38,14 @@ class Rescaling(NamedTuple):
     lane: Lane
 
 
-def rescale(largest: int, shift: int, rounding: Rounding, format: Format) -> Rescaling:
+def rescale(
+    largest: int, shift: int, rounding: Rounding, format: Format, least: int = 16
+) -> Rescaling:
     """`n * 2**-shift` for `abs(n) <= largest`, on its way into `format`."""
     # Longer shifts change nothing: all is below a quarter, or else beyond every bit of the format.
     right, left = min(max(shift, 0), largest.bit_length() + 2), min(max(-shift, 0), format.bits + 1)
     total = (largest << left >> right) + 1 + max(format.max, -format.min)
-    lane = Lane.holding(largest + (1 << right), total, least=16)
+    lane = Lane.holding(largest + (1 << right), total, least=least)
     if right:
         return Rescaling(_shift_right(right, rounding, lane), lane)
     return Rescaling([Op(do.multiply, factor=Constant(1 << left, lane))] if left else [], lane)

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from macsim.fixed import Encoding
 from macsim.fixed.arrays import Codes, Values, finite, integers, numbers
 from macsim.kernels import lowering
+from macsim.kernels.pool import check_threads
 from macsim.kernels.products import matmul
 from macsim.kernels.program import Product, Program
 from macsim.kernels.step import Op
-from macsim.kernels.strategy import Strategy, choose
+from macsim.kernels.strategy import Chooser, Strategy
 from macsim.kernels.vectors import Lane
 from macsim.network import IntegerNetwork, MacStage, Stage
 from macsim.network.interface import as_rows
@@ -44,18 +45,17 @@ class CompiledNetwork:
     `strategies` holds the kernel of each MAC stage. Any number of threads may run it at once.
     """
 
-    def __init__(self, network: IntegerNetwork) -> None:
-        self.network = network
+    def __init__(self, network: IntegerNetwork, threads: int | None = None) -> None:
+        check_threads(threads)
+        self.network, self._threads = network, threads
         self.strategies: tuple[Strategy, ...] = ()
         self._parts: list[Op | Product] = []
         format = network.input.format
         for stage in network.stages:
             if isinstance(stage, MacStage):
-                strategy, product = choose(
-                    stage.weights, stage.mac, stage.bias, stage.output.format
-                )
-                self.strategies += (strategy,)
-                self._parts.append(product)
+                choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
+                self.strategies += (choice.strategy,)
+                self._parts.append(choice.build())
             else:
                 self._parts += lowering.channel_stage(stage, format.min, format.max)
             format = stage.output.format
@@ -69,7 +69,9 @@ class CompiledNetwork:
         if (program := self._on_codes.get(x.dtype)) is None:
             format = self.network.input.format
             parts = [*lowering.check_codes(format, Lane.of(x.dtype)), *self._parts]
-            program = Program(parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x"))
+            program = Program(
+                parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x"), self._threads
+            )
             self._on_codes[x.dtype] = program
         return program(as_rows(x, self._inputs), x)
 
@@ -79,6 +81,8 @@ class CompiledNetwork:
         if (program := self._on_values.get(x.dtype)) is None:
             first, last = lowering.encode(self.network.input), lowering.decode(self.network.output)
             parts = [*first, *self._parts, *last]
-            program = Program(parts, x.dtype, self._inputs, _FLOAT64, _explain_values)
+            program = Program(
+                parts, x.dtype, self._inputs, _FLOAT64, _explain_values, self._threads
+            )
             self._on_values[x.dtype] = program
         return program(as_rows(x, self._inputs), x)

@@ -57,9 +57,7 @@ def sign(x: Value, place: Place) -> Value:
 
 def clamp(x: Value, place: Place, low: Value, high: Value) -> Value:
     """NaN becomes `low`, so that what follows is defined even for input that was refused."""
-    x = x.to(low.lane)
-    x = (x > low).choose(x, low)
-    return (x < high).choose(x, high)
+    return x.to(low.lane).most(low).least(high)
 
 
 def wrap(x: Value, place: Place, low: Value, high: Value) -> Value:
@@ -117,7 +115,7 @@ def search_reached(
     reached = Variable(columns.like(0))
     with x.writer.loop(0, halvings) as turn:
         probe = reached.get() + (halvings.like(1) << halvings - turn - 1)
-        probe = (probe < count).choose(probe, count)
+        probe = probe.least(count)
         threshold = table.gather((probe - 1) * channels + columns)
         reached.set((x >= threshold).choose(probe, reached.get()))
     return reached.get()

@@ -10,10 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 from numba import config
 
+from macsim.errors import MacsimError
+
 
 def size() -> int:
     """The most threads that one call uses: NUMBA_NUM_THREADS."""
     return max(1, int(config.NUMBA_NUM_THREADS))
+
+
+def check_threads(threads: int | None) -> None:
+    if threads is not None and threads not in range(1, size() + 1):
+        raise MacsimError(
+            f"cannot use {threads!r} threads; give from 1 to {size()}, or raise NUMBA_NUM_THREADS"
+        )
 
 
 def _renew() -> None:

@@ -18,6 +18,25 @@ def features() -> frozenset[str]:
     return frozenset(name for name, on in switches.items() if on)
 
 
+def has_vnni() -> bool:
+    return features() >= AVX2 | {"avx512vnni" if features() >= AVX512 else "avxvnni"}
+
+
+def instruction_set() -> str:
+    """The instructions that the kernels use here, such as `AVX-512 VNNI`."""
+    return {512: "AVX-512", 256: "AVX2", 128: "portable"}[vector_bits()] + " VNNI" * has_vnni()
+
+
+def vector_ports() -> int:
+    """How many vector operations start in a cycle, for every two multiplies. Only AMD has SSE4a."""
+    return 4 if "sse4a" in features() else 2 if vector_bits() == 512 else 3
+
+
+def panel_bytes() -> int:
+    """The most weights that a tile should stream through before the next tile meets them again."""
+    return 2**15 if vector_bits() == 512 else 2**14
+
+
 def vector_bits() -> int:
     """The width of the widest integer vector."""
     return 512 if features() >= AVX512 else 256 if features() >= AVX2 else 128

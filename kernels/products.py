@@ -1,6 +1,7 @@
 """Dot, matrix-vector and matrix-matrix products of codes."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,10 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac
 from macsim.fixed.arrays import Codes, integers
 from macsim.kernels import lowering
-from macsim.kernels.program import Program
-from macsim.kernels.strategy import Strategy, choose, result_lane
+from macsim.kernels.peak import peak
+from macsim.kernels.pool import check_threads
+from macsim.kernels.program import Product, Program
+from macsim.kernels.strategy import Chooser, Strategy, result_lane
 from macsim.kernels.vectors import Lane
 
 
@@ -23,55 +26,111 @@ class Prepared:
     kernel runs, and why. Any number of threads may call it at once.
     """
 
-    def __init__(self, weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> None:
-        if not isinstance(mac, Mac):
-            raise MacsimError(f"mac must be a Mac, such as Mac('s8.4', 's8.4'), not {mac!r}")
-        codes = mac.w.check(weights, "weights")
-        if codes.ndim not in (1, 2):
-            raise MacsimError(
-                f"weights have shape {codes.shape}; give a vector or a matrix [inputs][neurons]"
-            )
-        matrix = codes if codes.ndim == 2 else codes[:, None]
-        start = mac.check_bias(bias, matrix.shape[1])
-        self.mac = mac
-        self.shape: tuple[int, ...] = codes.shape
-        self.accumulator: Format = mac.accumulator(matrix, start)
+    def __init__(
+        self,
+        weights: ArrayLike,
+        mac: Mac,
+        bias: ArrayLike | None = None,
+        *,
+        strategy: str | None = None,
+        threads: int | None = None,
+    ) -> None:
+        check_threads(threads)
+        self.shape, matrix, start = _checked(weights, mac, bias)
+        chooser = Chooser(matrix, mac, start)
+        choice = chooser.choose(strategy)
+        self.mac, self.strategy, self._threads = mac, choice.strategy, threads
+        self.accumulator: Format = chooser.accumulator
         self.dtype = result_lane(self.accumulator).dtype
-        self.strategy: Strategy
-        self.strategy, self._product = choose(matrix, mac, start, self.accumulator)
+        self._product, self._loop = choice.build(), (choice.plan.tiling, choice.plan.macs)
         self._programs: dict[np.dtype[Any], Program] = {}
+        # Only an accumulator that can overflow needs these again, to count how often it does.
+        self._lossy = (matrix.astype(mac.w.dtype), start) if chooser.overflows else None
+        self._counter: Product | None = None
 
     def __call__(self, x: ArrayLike) -> Codes:
-        codes, depth = integers(x, "x"), self.shape[0]
-        if codes.shape[-1:] != (depth,):
-            raise MacsimError(
-                f"cannot multiply x of shape {codes.shape} by weights of shape {self.shape}; "
-                f"the last axis of x must have {depth} codes, as weights are [inputs][neurons]"
-            )
-        program = self._programs.get(codes.dtype) or self._program(codes.dtype)
-        if codes.ndim == len(self.shape) == 2:
-            return program(codes, codes)
-        batch = codes.shape[:-1]
-        sums = program(codes.reshape(math.prod(batch), depth), codes)
-        return sums.reshape(batch + self.shape[1:])[()]
+        codes = integers(x, "x")
+        if (program := self._programs.get(codes.dtype)) is None:
+            program = self._program(self._product, codes.dtype, self.dtype)
+            self._programs[codes.dtype] = program
+        return self._run(program, codes)
 
-    def _program(self, dtype: np.dtype[Any]) -> Program:
-        check = lowering.check_codes(self.mac.x, Lane.of(dtype))
+    def overflows(self, x: ArrayLike) -> Codes:
+        """For each result, at how many of its additions the overflow rule changed the sum."""
+        if self._lossy is None:
+            return np.zeros_like(self(x), np.int64)[()]
+        if self._counter is None:
+            chooser = Chooser(self._lossy[0], self.mac, self._lossy[1])
+            self._counter = chooser.stepwise("", counts=True).build()
+        codes = integers(x, "x")
+        return self._run(self._program(self._counter, codes.dtype, np.dtype(np.int64)), codes)
+
+    def peak(self) -> tuple[Callable[[], object], int]:
+        """A call that runs only the strategy's inner loop, on one thread, and the MACs it does."""
+        return peak(*self._loop)
+
+    def _run(self, program: Program, codes: Codes) -> Codes:
+        if codes.ndim == len(self.shape) == 2 and codes.shape[1] == self.shape[0]:
+            return program(codes, codes)
+        return _batched(codes, self.shape, lambda rows: program(rows, codes))
+
+    def _program(self, product: Product, source: np.dtype[Any], target: np.dtype[Any]) -> Program:
+        parts = [*lowering.check_codes(self.mac.x, Lane.of(source)), product]
         explain = partial(self.mac.x.check, name="x")
-        program = Program([*check, self._product], dtype, self.shape[0], self.dtype, explain)
-        return self._programs.setdefault(dtype, program)
+        return Program(parts, source, self.shape[0], target, explain, self._threads)
 
     def __repr__(self) -> str:
         return f"<Prepared {self.shape} weights into {self.accumulator}, by {self.strategy}>"
 
 
-def prepare(weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> Prepared:
+def _checked(
+    weights: ArrayLike, mac: Mac, bias: ArrayLike | None
+) -> tuple[tuple[int, ...], Codes, Codes]:
+    """The weights' shape, the weights as a matrix, and a bias for each neuron."""
+    if not isinstance(mac, Mac):
+        raise MacsimError(f"mac must be a Mac, such as Mac('s8.4', 's8.4'), not {mac!r}")
+    codes = mac.w.check(weights, "weights")
+    if codes.ndim not in (1, 2):
+        raise MacsimError(
+            f"weights have shape {codes.shape}; give a vector or a matrix [inputs][neurons]"
+        )
+    matrix = codes if codes.ndim == 2 else codes[:, None]
+    return codes.shape, matrix, mac.check_bias(bias, matrix.shape[1])
+
+
+def _batched(x: Codes, shape: tuple[int, ...], multiply: Callable[[Codes], Codes]) -> Codes:
+    """`multiply` for `x` of any number of axes, and weights of `shape`."""
+    if x.shape[-1:] != shape[:1]:
+        raise MacsimError(
+            f"cannot multiply x of shape {x.shape} by weights of shape {shape}; "
+            f"the last axis of x must have {shape[0]} codes, as weights are [inputs][neurons]"
+        )
+    batch = x.shape[:-1]
+    return multiply(x.reshape(math.prod(batch), shape[0])).reshape(batch + shape[1:])[()]
+
+
+def strategies(weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> list[Strategy]:
+    """Every strategy that is exact for these operands on this processor, best first."""
+    _, matrix, start = _checked(weights, mac, bias)
+    return [choice.strategy for choice in Chooser(matrix, mac, start).choices()]
+
+
+def prepare(
+    weights: ArrayLike,
+    mac: Mac,
+    bias: ArrayLike | None = None,
+    *,
+    strategy: str | None = None,
+    threads: int | None = None,
+) -> Prepared:
     """Pack `weights[inputs][neurons]` for many calls. Later changes to the array have no effect.
+
+    `strategy` names one of `strategies` in place of the best. `threads` is the most to use.
 
     >>> prepare([[1, -2], [3, 4]], Mac("int4", "int4"), bias=[100, 0])([5, 6])
     array([123,  14], dtype=int32)
     """
-    return Prepared(weights, mac, bias)
+    return Prepared(weights, mac, bias, strategy=strategy, threads=threads)
 
 
 def matmul(x: ArrayLike, weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> Codes:

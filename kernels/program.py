@@ -24,15 +24,17 @@ _SCRATCH_BYTES = 2**22  # Each half's limit, unless a single row needs more.
 _COPY_BYTES = 2**22
 _CYCLES_A_THREAD = 200_000  # About twice what it costs to wake one.
 
+_LEAST_ROWS = 4  # Fewer take about as long, since they wait for the weights.
+
 _local = threading.local()
 
 
 class Product(NamedTuple):
-    """A MAC step, the operations that make its `operand` lanes, and those that finish its sums."""
+    """A MAC's steps, the operations that make their `operand` lanes, and those that finish them."""
 
     before: list[Op]
     operand: Lane
-    step: Step
+    steps: list[Step]
     after: list[Op]
 
 
@@ -50,7 +52,9 @@ class Program:
         channels: int | None,
         target: np.dtype[Any],
         explain: Callable[[NDArray[Any]], object] | None = None,
+        threads: int | None = None,
     ) -> None:
+        self._threads = threads
         self._source, self._target, self._explain = _readable(source), target, explain
         self._inputs = 1 if channels is None else channels
         self._steps = _fuse(parts, Lane.of(self._source), channels, Lane.of(target))
@@ -101,13 +105,24 @@ class Program:
         rows, block, cursor = len(x), self._block, np.zeros(1, np.int64)
         x, out, half = x.view(np.uint8), out.view(np.uint8), min(rows, block) * self._widest
 
-        def work() -> bool:
-            return driver.entry()(self._table, x, out, _scratch(half), cursor, block)
+        parts = 0
 
-        threads = int(rows * self._cost) // _CYCLES_A_THREAD
-        if threads < 2 or (threads := min(threads, pool.size(), rows)) < 2:
+        def work() -> bool:
+            return driver.entry()(self._table, x, out, _scratch(half), cursor, block, parts)
+
+        threads = int(max(rows, _LEAST_ROWS) * self._cost) // _CYCLES_A_THREAD
+        if threads < 2 or (threads := min(threads, self._threads or pool.size())) < 2:
             return work()
-        block = min(block, round_up(rows, threads) // threads)
+        if (
+            self._steps[-1].divisible
+            and rows < threads * block
+            and self._steps[-1].cost > 0.9 * self._cost
+        ):
+            parts = (2 * threads - 1).bit_length()  # Each thread then streams only its own weights.
+        elif rows < 2:
+            return work()
+        else:
+            block = min(block, round_up(rows, threads) // threads)
         return pool.share(work, threads)
 
 
@@ -126,16 +141,19 @@ def _fuse(
         if isinstance(part, Op):
             ops.append(part)
             continue
-        steps += [elementwise(ops + part.before, lane, part.operand, channels), part.step]
-        ops, lane, channels = list(part.after), part.step.lane, part.step.channels
+        steps += [elementwise(ops + part.before, lane, part.operand, channels), *part.steps]
+        ops, lane, channels = list(part.after), steps[-1].lane, steps[-1].channels
     if ops or lane != target or not steps:
         steps.append(elementwise(ops, lane, target, channels))
     return steps
 
 
 def _padded(size: int) -> int:
-    """An odd number of cache lines, so that the rows of a tile do not evict each other."""
-    return round_up(size, LINE) | LINE
+    """An odd number of cache lines, so that the rows of a tile do not evict each other.
+
+    At least half a line is spare, which a step may read.
+    """
+    return round_up(size + LINE // 2, LINE) | LINE
 
 
 def _scratch(half: int) -> NDArray[np.uint8]:

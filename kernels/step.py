@@ -10,10 +10,11 @@ only their types affect the code; all others are compiled in. A step's constants
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import itertools
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,17 +41,21 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 
 
 class Constant:
-    """A number for all channels, or an array. Integers are taken modulo the lane's range."""
+    """A number for all channels, an array, or bytes in pieces. Integers wrap into the lane."""
 
-    def __init__(self, data: float | NDArray[Any], lane: Lane = I64) -> None:
+    def __init__(
+        self, data: float | NDArray[Any] | list[NDArray[np.uint8]], lane: Lane = I64
+    ) -> None:
         self.lane = self.stored = lane
         self.dimensions = data.ndim if isinstance(data, np.ndarray) else 0
-        self.bytes: NDArray[np.uint8] | bytes
-        if isinstance(data, np.ndarray):
+        self.bytes: list[NDArray[np.uint8]] | bytes
+        if isinstance(data, list):
+            self.dimensions, self.bytes = 1, data
+        elif isinstance(data, np.ndarray):
             array = np.ascontiguousarray(data, lane.dtype if lane.bits <= 64 else None)
-            self.stored, self.bytes = Lane.of(array.dtype), array.reshape(-1).view(np.uint8)
+            self.stored, self.bytes = Lane.of(array.dtype), [array.reshape(-1).view(np.uint8)]
         elif lane.kind == "f":
-            self.bytes = struct.pack("d", data)
+            self.bytes = struct.pack("d" if lane.bits == 64 else "f", data)
         else:
             self.bytes = (int(data) % (1 << lane.bits)).to_bytes(lane.size, "little")
 
@@ -93,7 +98,7 @@ class Op:
 
 @dataclass(frozen=True)
 class Block:
-    """A step's arguments at run time. Strides are in bytes."""
+    """A step's arguments at run time. Strides are in bytes. It does one `part` of `2**parts`."""
 
     writer: Writer
     source: Pointer
@@ -101,7 +106,20 @@ class Block:
     target: Pointer
     target_stride: Value
     rows: Value
+    part: Value
+    parts: Value
     refused: Variable
+
+    @contextlib.contextmanager
+    def each_row(self) -> Iterator[tuple[Pointer, Pointer]]:
+        with self.writer.loop(0, self.rows) as row:
+            yield self.source + row * self.source_stride, self.target + row * self.target_stride
+
+    def share(self, begin: Value, end: Value, size: int) -> tuple[Value, Value]:
+        """This part's whole pieces of `begin..end`."""
+        pieces = (end - begin + (size - 1)) // size
+        first, last = ((pieces * (self.part + k)) >> self.parts for k in (0, 1))
+        return begin + first * size, begin + last * size
 
 
 @dataclass(frozen=True)
@@ -137,10 +155,13 @@ class Step:
     """`loop` compiled, with its constants laid out. It writes `channels` of `lane` a row.
 
     `cost` is a rough count of processor cycles a row, which decides whether threads pay.
+    A `divisible` step can write just a part of its channels. Any other writes them all.
     """
 
-    def __init__(self, loop: Op, channels: int, lane: Lane, cost: float) -> None:
-        self.channels, self.lane, self.cost = channels, lane, cost
+    def __init__(
+        self, loop: Op, channels: int, lane: Lane, cost: float, divisible: bool = False
+    ) -> None:
+        self.channels, self.lane, self.cost, self.divisible = channels, lane, cost, divisible
         constants: list[Constant] = []
 
         def describe(constant: Constant) -> object:
@@ -168,7 +189,7 @@ class Step:
 
     def _emit(self, builder: Any, arguments: Any) -> Any:
         writer = Writer(builder)
-        constants, source, source_stride, target, target_stride, rows = (
+        constants, source, source_stride, target, target_stride, rows, part, parts = (
             Value(writer, argument, I64) for argument in arguments
         )
         memory, slots = Pointer.at(constants), itertools.count(0, _SLOT)
@@ -189,6 +210,8 @@ class Step:
             Pointer.at(target),
             target_stride,
             rows,
+            part,
+            parts,
             refused,
         )
         loop.function(block, **loop.arguments)
@@ -208,8 +231,10 @@ def _lay_out(constants: list[Constant]) -> NDArray[np.uint8]:
             slots.append(constant.bytes.ljust(_SLOT, b"\0"))
         else:
             slots.append(end.to_bytes(_SLOT, "little"))
-            arrays.append((end, constant.bytes))
-            end += round_up(len(constant.bytes) + _SLACK, LINE)
+            for piece in constant.bytes:
+                arrays.append((end, piece))
+                end += len(piece)
+            end = round_up(end + _SLACK, LINE)
     memory = aligned_zeros(end)
     for start, data in [(0, np.frombuffer(b"".join(slots), np.uint8)), *arrays]:
         memory[start : start + len(data)] = data

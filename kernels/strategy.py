@@ -1,47 +1,38 @@
-"""The choice of a kernel for a MAC and its weights, by proof of range."""
+"""The choice of a kernel for a MAC and its weights: the quickest that a proof of range allows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac
 from macsim.fixed.arrays import Codes
+from macsim.fixed.mac import Survey
 from macsim.kernels import instructions, lowering
 from macsim.kernels import operations as do
-from macsim.kernels.instructions import Instruction
+from macsim.kernels.plans import Plan, Problem, Span, plans
 from macsim.kernels.program import Product
 from macsim.kernels.step import Constant, Op
-from macsim.kernels.tiles import tiled
-from macsim.kernels.vectors import Lane
+from macsim.kernels.tiles import Tiling, tiled
+from macsim.kernels.vectors import I32, I64, Lane
 
 
 @dataclass(frozen=True)
 class Strategy:
-    """Which kernel runs a MAC, and why.
+    """Which kernel runs a MAC, and why it is exact.
 
-    `name` is an x86 instruction, `portable`, or `stepwise` for an accumulator that must round or
-    saturate at every addition. `tile` is the rows and neurons whose sums share the registers.
+    `tile` is the rows and neurons whose sums share the registers. `cycles` is the estimate for
+    one row by which strategies are ranked.
     """
 
     name: str
-    lanes: int
-    lane_bits: int
     tile: tuple[int, int]
+    cycles: float
     reason: str
 
     def __str__(self) -> str:
-        shape = f"{self.lanes} lanes of {self.lane_bits} bits, {self.tile[0]}x{self.tile[1]} tile"
-        return f"{self.name} ({shape}): {self.reason}"
-
-
-def choose(weights: Codes, mac: Mac, bias: Codes, accumulator: Format) -> tuple[Strategy, Product]:
-    """The fastest kernel that is exact for `weights[inputs][neurons]` and every valid input."""
-    overflows = mac.can_overflow(weights, bias)
-    if mac.shift > 0:
-        return _stepwise(weights, mac, bias, accumulator, f"each product loses {mac.shift} bits")
-    if overflows and mac.overflow != "wrap":
-        return _stepwise(weights, mac, bias, accumulator, f"a sum can saturate {accumulator}")
-    return _modular(weights, mac, bias, accumulator, overflows)
+        return f"{self.name} ({self.tile[0]}x{self.tile[1]} tile): {self.reason}"
 
 
 def result_lane(accumulator: Format) -> Lane:
@@ -50,74 +41,108 @@ def result_lane(accumulator: Format) -> Lane:
     return lane if lane.bits <= 64 else Lane("u", 64)
 
 
-def _extremes(weights: Codes) -> tuple[int, int]:
-    return int(weights.min(initial=0)), int(weights.max(initial=0))
+@dataclass(frozen=True)
+class Choice:
+    strategy: Strategy
+    plan: Plan
+    build: Callable[[], Product] = field(repr=False)
 
 
-def _describe(name: str, instruction: Instruction, along: bool, reason: str) -> Strategy:
-    tile = instruction.rows, 1 if along else instruction.vectors * instruction.lanes
-    return Strategy(name, instruction.lanes, instruction.sums.bits, tile, reason)
+class Chooser:
+    """The kernels for checked `weights[inputs][neurons]` and `bias`."""
 
+    def __init__(self, weights: Codes, mac: Mac, bias: Codes) -> None:
+        self._weights, self._mac, self._bias = weights, mac, bias
+        self._survey = Survey.of(weights)
+        self.accumulator = mac.accumulator(self._survey, bias)
+        self.overflows = mac.can_overflow(self._survey, bias)
+        self._span = Span(int(weights.min()), int(weights.max())) if weights.size else Span(0, 0)
 
-def _sum_bits(weights: Codes, mac: Mac, accumulator: Format) -> tuple[int, str]:
-    """How many low bits of the sum of products determine the result, and the proof."""
-    if accumulator.bits <= 32:
-        return 32, f"the accumulator is {accumulator}"
-    low, high = Mac(mac.x, mac.w).reach(weights)
-    return min(Lane.holding(low, high).bits, 64), f"the products sum to {low}..{high}"
+    def choices(self) -> list[Choice]:
+        """The best of each name, best first."""
+        mac = self._mac
+        if mac.shift > 0:
+            found = [self.stepwise(f"each product loses {mac.shift} bits")]
+        elif self.overflows and mac.overflow != "wrap":
+            found = [self.stepwise(f"a sum can saturate {self.accumulator}")]
+        else:
+            found = sorted(self._modular(), key=lambda choice: choice.plan.cycles)
+        best: dict[str, Choice] = {}
+        for choice in found:
+            best.setdefault(choice.strategy.name, choice)
+        return list(best.values())
 
+    def choose(self, name: str | None = None) -> Choice:
+        choices = self.choices()
+        for choice in choices:
+            if name in (None, choice.strategy.name):
+                return choice
+        raise MacsimError(
+            f"the strategy {name!r} is not one that is exact for these operands on this processor; "
+            f"use one of {', '.join(choice.strategy.name for choice in choices)}"
+        )
 
-def _modular(
-    weights: Codes, mac: Mac, bias: Codes, accumulator: Format, wraps: bool
-) -> tuple[Strategy, Product]:
-    """Products are whole and nothing saturates, so they may be added in any order."""
-    (depth, neurons), (low, high), x = weights.shape, _extremes(weights), mac.x
-    bits, proof = _sum_bits(weights, mac, accumulator)
-    instruction = next(
-        one
-        for one in instructions.available()
-        if one.sums.bits >= bits
-        and one.w.min <= low <= high <= one.w.max
-        and x.max - x.min <= one.x.max - one.x.min
-    )
-    # Inputs of the wrong sign are moved into the instruction's range, and the bias takes it back.
-    offset = (
-        0 if instruction.x.min <= x.min <= x.max <= instruction.x.max else instruction.x.min - x.min
-    )
-    start = weights.sum(axis=0, dtype=np.int64) * -offset if offset else np.zeros(neurons, np.int64)
-    before = [Op(do.add, term=Constant(offset, instruction.x))]
+    def _choice(self, plan: Plan, reason: str, build: Callable[[], Product]) -> Choice:
+        instruction = plan.tiling.instruction
+        width = 1 if plan.tiling.along else instruction.vectors * instruction.neurons
+        return Choice(
+            Strategy(plan.name, (instruction.rows, width), plan.cycles, reason), plan, build
+        )
 
-    target, after = result_lane(accumulator), []
-    if wraps or mac.shift or target.bits > instruction.sums.bits:
-        after = [
-            Op(do.multiply, factor=Constant(1 << -mac.shift, target)),
-            Op(do.add, term=Constant(bias, target)),
-            *lowering.fit(accumulator, "wrap", target),
-        ]
-        target = instruction.sums
-    else:
-        start += bias.astype(np.int64)
+    def _modular(self) -> Iterator[Choice]:
+        """Products are whole and nothing saturates, so they may be added in any order."""
+        mac, survey, accumulator = self._mac, self._survey, self.accumulator
+        total = I32
+        if accumulator.bits > 32 and not Span(*Mac(mac.x, mac.w).reach(survey)).within(I32):
+            total = I64
+        target, start, after = result_lane(accumulator), self._bias.astype(np.int64), []
+        if self.overflows or mac.shift or target.bits > total.bits:
+            start, after = (
+                start * 0,
+                [
+                    Op(do.multiply, factor=Constant(1 << -mac.shift, target)),
+                    Op(do.add, term=Constant(self._bias, target)),
+                    *lowering.fit(accumulator, "wrap", target),
+                ],
+            )
+        sums = survey.positive + survey.negative
+        problem = Problem(mac.x, self._weights, self._span, mac.w.spacing, sums, total)
+        ranges = f"x is {mac.x}, the weights lie in {self._span.low}..{self._span.high}"
+        for plan in plans(problem):
 
-    # Along the inputs no lane is idle, but each result costs a sum across the lanes.
-    along = 2 * neurons <= instruction.lanes and depth >= 16 * neurons * instruction.group
-    reason = f"x is {x}, the weights lie in {low}..{high}, and {proof}"
-    step = tiled(instruction, weights, start, target, along)
-    return (
-        _describe(instruction.name, instruction, along, reason),
-        Product(before, instruction.x, step, after),
-    )
+            def build(plan: Plan = plan) -> Product:
+                return plan.build(start)._replace(after=after)
 
+            yield self._choice(
+                plan, f"{ranges}, and sums fit {total.bits} bits; {plan.proof}", build
+            )
 
-def _stepwise(
-    weights: Codes, mac: Mac, bias: Codes, accumulator: Format, reason: str
-) -> tuple[Strategy, Product]:
-    """Each lane follows one neuron through its products, in index order."""
-    low, high = _extremes(weights)
-    largest = max(-mac.x.min, mac.x.max) * max(-low, high, 1)
-    each_product, lane = lowering.rescale(largest, mac.shift, mac.rounding, accumulator)
-    operands = lane if lane.bits <= 32 else Lane.holding(mac.x.min, mac.x.max, low, high)
-    instruction = instructions.portable(operands, lane, rows=2)
-    each_sum = lowering.fit(accumulator, mac.overflow, lane)
-    target = result_lane(accumulator)
-    step = tiled(instruction, weights, bias, target, each_product=each_product, each_sum=each_sum)
-    return _describe("stepwise", instruction, False, reason), Product([], operands, step, [])
+    def stepwise(self, reason: str, counts: bool = False) -> Choice:
+        """Each lane follows one neuron through its products, in index order."""
+        mac, accumulator, weights = self._mac, self.accumulator, self._weights
+        largest = max(-mac.x.min, mac.x.max) * max(-self._span.low, self._span.high, 1)
+        rescaling = lowering.rescale(
+            largest, mac.shift, mac.rounding, accumulator, 32 if counts else 16
+        )
+        each_sum = lowering.fit(accumulator, mac.overflow, rescaling.lane)
+        # An accumulator that fills a lane saturates in it, with no wider lane for the sum.
+        if mac.overflow == "saturate" and accumulator.signed and mac.shift >= 0 and not counts:
+            own = lowering.rescale(largest, mac.shift, mac.rounding, Format(1), 16)
+            if own.lane.bits == accumulator.bits <= 32:
+                rescaling, each_sum = own, []
+        lane = rescaling.lane
+        operands = lane if lane.bits <= 32 else Lane.holding(mac.x.min, mac.x.max, *self._span)
+        total = I64 if counts else result_lane(accumulator)
+        tiling = Tiling(
+            instructions.portable(operands, lane, rows=2),
+            total,
+            each_product=rescaling.ops,
+            each_sum=each_sum,
+            counts=counts,
+        )
+
+        def build(start: Codes) -> Product:
+            return Product([], operands, [tiled(tiling, [weights], start)], [])
+
+        plan = Plan("stepwise", tiling, tiling.cycles(*weights.shape), 1, reason, build)
+        return self._choice(plan, reason, lambda: build(self._bias))

@@ -1,7 +1,7 @@
-"""The step that multiplies and accumulates: one generator of inner loops, and its packing.
+"""The step that multiplies and accumulates: the one generator of inner loops.
 
-A tile of sums stays in registers from the bias to the last input. Each turn of its loop loads a
-vector of weights for each column of the tile and broadcasts a word of inputs for each row.
+A tile of sums stays in registers for a *pass* over some of the inputs. Each turn of its loop loads
+a vector of weights for each column of the tile and broadcasts a word of inputs for each row.
 
                     panel of 4 vectors     of 2      of 1, stored under a mask
                   +---------------------+----------+-----+
@@ -9,141 +9,284 @@ vector of weights for each column of the tile and broadcasts a word of inputs fo
                   +---------------------+----------+-----+      its weights stay in cache.
     then 1        +---------------------+----------+-----+
 
-Weights are packed in the order in which they are read, with zeros past the last input or neuron:
-
-    lanes across neurons   [panel][turn][neuron of the panel][input of the group]
-    lanes along inputs     [neuron][input]      for too few neurons to fill a vector
+The first pass adds its sums to the bias, and each later one to the output so far. A pass ends
+when its panel would leave the cache or its sums could overflow, and each pair of digits of split
+operands has passes of its own. Within a pass, partial sums are widened every `period` turns.
 
 Rows of x come from a program's scratch, where they are padded to whole cache lines. So the last
 turn may read past the last input, but only into padding, and only to multiply it by zero.
 """
 
-from collections.abc import Iterator
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from macsim.fixed.arrays import Codes
+from macsim.kernels import processor
 from macsim.kernels.instructions import Instruction
+from macsim.kernels.packing import pack, panels, spans, turn_depth
 from macsim.kernels.step import Array, Block, Constant, Op, Place, Step, round_up
-from macsim.kernels.vectors import Lane, Value, Variable
+from macsim.kernels.vectors import U8, Lane, Pointer, Value, Variable
 
-Count = TypeVar("Count", int, Value)
+UNLIMITED = 2**40
+CIRCLE = 32  # The turns whose operands a run for the peak rate goes round.
+
+
+class Plane(NamedTuple):
+    """A digit of x, `offset` bytes into a row, against `weights[index]`, worth `2**shift`."""
+
+    offset: int = 0
+    index: int = 0
+    shift: int = 0
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How an instruction is to be used. A pass has at most `most_turns`, and outputs are `total`."""
+
+    instruction: Instruction
+    total: Lane
+    along: bool = False  #: lanes share out the inputs instead of the neurons
+    most_turns: int = UNLIMITED
+    period: int = UNLIMITED
+    planes: tuple[Plane, ...] = (Plane(),)
+    row_term: bool = False  #: a row of x starts with a number to take from its sums
+
+    #: A lossy accumulator's operations after each product and each addition. Without the second
+    #: it saturates at its lane's ends. If it `counts`, the output is how often that acted.
+    each_product: list[Op] | None = None
+    each_sum: list[Op] = field(default_factory=list)
+    counts: bool = False
+
+    def turns(self, depth: int) -> int:
+        return -(-depth // turn_depth(self.instruction, self.along))
+
+    def pass_turns(self, depth: int) -> int:
+        """Passes are of about equal length, and whole periods where they can be."""
+        instruction, turns = self.instruction, max(1, self.turns(depth))
+        if self.each_product is not None:
+            return turns
+        panel = (
+            instruction.words
+            * instruction.vector_bytes
+            * (1 if self.along else instruction.vectors)
+        )
+        most = min(self.most_turns, processor.panel_bytes() // panel)
+        even = -(-turns // -(-turns // most))
+        return min(round_up(even, self.period), most) if self.period < even else even
+
+    def cycles(self, depth: int, neurons: int) -> float:
+        """An estimate for one row, good enough to choose by."""
+        instruction, turns, ports = self.instruction, self.turns(depth), processor.vector_ports()
+        passes = -(-turns // self.pass_turns(depth))
+        steps = len(self.each_product or ()) * 4 + len(self.each_sum) * 2
+        column = turns * (instruction.cycles + steps / ports)
+        column += max(passes, turns / self.period) * instruction.widening / ports
+        storing = instruction.results * (1 if self.total == instruction.sums else 4)
+        column += passes * (5 if self.along else storing)
+        return column * len(self.planes) * -(-neurons // panels(instruction, self.along)[-1])
 
 
 def tiled(
-    instruction: Instruction,
-    weights: Codes,
-    start: Codes,
-    target: Lane,
-    along: bool = False,
-    each_product: list[Op] | None = None,
-    each_sum: list[Op] | None = None,
+    tiling: Tiling, weights: list[Codes], start: Codes, tables: NDArray[np.uint8] | None = None
 ) -> Step:
-    """`start + x @ weights`. With `along`, lanes share out the inputs instead of the neurons.
+    """`start + x @ weights`, where `weights` has a matrix for each of its digits."""
+    instruction, (depth, neurons) = tiling.instruction, weights[0].shape
+    turns, length = tiling.turns(depth), tiling.pass_turns(depth)
+    rows = turn_depth(instruction, tiling.along)
+    blocks, passes, size = [], [], 0
+    for turn in range(0, max(turns, 1), length):
+        places = []
+        for matrix in weights:
+            blocks.append(
+                pack(instruction, matrix[turn * rows : (turn + length) * rows], tiling.along)
+            )
+            places.append(size)
+            size += len(blocks[-1])
+        x = turn * rows * instruction.x.size
+        count = min(length, turns - turn)
+        passes += [(x + one.offset, places[one.index], count, one.shift) for one in tiling.planes]
+    loop = _op(tiling, blocks, start, tables, passes, neurons)
+    return Step(loop, neurons, tiling.total, tiling.cycles(depth, neurons), divisible=True)
 
-    A lossy accumulator gives the operations that follow each product and each addition.
-    """
-    depth, neurons = weights.shape
-    stride = instruction.group * (instruction.lanes if along else 1)
-    turns = round_up(depth, stride) // stride
-    packed = _pack(instruction, weights, turns * stride, along)
-    loop = Op(
-        _loop,
-        instruction=instruction,
-        along=along,
-        target=target,
-        weights=Constant(packed, instruction.w),
-        start=Constant(start, instruction.sums),
-        turns=Constant(turns),
+
+def circling(tiling: Tiling, turns: int) -> tuple[Step, int]:
+    """One tile that goes round a few turns' operands for `turns`, and the bytes in its rows of x."""
+    instruction = tiling.instruction
+    neurons, reach = panels(instruction, tiling.along)[0], CIRCLE * instruction.words
+    weights = np.random.default_rng(0).integers(0, 16, reach * instruction.vectors * 64, np.uint8)
+    passes = [(0, 0, turns, 0)]
+    loop = _op(tiling, [weights], np.zeros(neurons, np.int64), weights, passes, neurons)
+    loop.arguments.update(period=Constant(turns), circles=True)
+    return Step(loop, neurons, tiling.total, 0), reach * 64
+
+
+def _op(
+    tiling: Tiling,
+    blocks: list[NDArray[np.uint8]],
+    start: Codes,
+    tables: NDArray[np.uint8] | None,
+    passes: list[tuple[int, int, int, int]],
+    neurons: int,
+) -> Op:
+    lossy = tiling.each_product is not None
+    return Op(
+        _Loops,
+        instruction=tiling.instruction,
+        along=tiling.along,
+        total=tiling.total,
+        shifts=len(tiling.planes) > 1,
+        row_term=tiling.row_term,
+        each_product=tiling.each_product,
+        each_sum=tiling.each_sum,
+        counts=tiling.counts,
+        circles=False,
+        weights=Constant(blocks, U8),
+        tables=Constant(np.zeros(0, np.uint8) if tables is None else tables, U8),
+        start=Constant(start, tiling.instruction.sums if lossy else tiling.total),
+        passes=Constant(np.array(passes, np.int64)),
+        pass_count=Constant(len(passes)),
+        period=Constant(tiling.period),
         neurons=Constant(neurons),
-        each_product=each_product or [],
-        each_sum=each_sum or [],
     )
-    vectors = packed.size / (instruction.group * instruction.lanes)
-    return Step(loop, neurons, target, cost=vectors * (2 if each_sum else 0.5))
 
 
-def _spans(total: Count, sizes: list[int]) -> Iterator[tuple[int, Count, Count]]:
-    """Cover `total` with pieces of each size in turn, as (size, begin, end). The last is ragged."""
-    begin = total * 0
-    for size in sizes:
-        end = total if size == sizes[-1] else total - total % size
-        yield size, begin, end
-        begin = end
+class _Pass(NamedTuple):
+    inputs: Pointer
+    weights: Pointer
+    turns: Value
+    shift: Value
+    first: Value
 
 
-def _panels(instruction: Instruction, along: bool) -> list[int]:
-    """The widths of panels, in neurons."""
-    if along:
-        return [1]
-    return [instruction.lanes * vectors for vectors in (4, 2, 1) if vectors <= instruction.vectors]
+@dataclass
+class _Loops:
+    """Making one writes the code."""
 
+    block: Block
+    instruction: Instruction
+    along: bool
+    total: Lane
+    shifts: bool
+    row_term: bool
+    each_product: list[Op] | None
+    each_sum: list[Op]
+    counts: bool
+    circles: bool
+    weights: Array
+    tables: Array
+    start: Array
+    passes: Array
+    pass_count: Value
+    period: Value
+    neurons: Value
 
-def _pack(instruction: Instruction, weights: Codes, depth: int, along: bool) -> NDArray[Any]:
-    inputs, neurons = weights.shape
-    widths, group = _panels(instruction, along), 1 if along else instruction.group
-    padded = np.zeros((depth, round_up(neurons, widths[-1])), instruction.w.dtype)
-    padded[:inputs, :neurons] = weights
-    packed = np.empty(padded.size, padded.dtype)
-    for width, begin, end in _spans(neurons, widths):
-        end = round_up(end, widths[-1])
-        turns, panels = depth // group, (end - begin) // width
-        source = padded[:, begin:end].reshape(turns, group, panels, width)
-        target = packed[begin * depth : end * depth].reshape(panels, turns, width, group)
-        # NumPy is slow to copy along an axis as short as a group.
-        for member in range(group):
-            target[..., member] = source[:, member].swapaxes(0, 1)
-    return packed
+    def __post_init__(self) -> None:
+        block, writer = self.block, self.block.writer
+        heights = sorted({self.instruction.rows, 1}, reverse=True)
+        with writer.loop(0, self.pass_count) as number:
+            x, w, turns, shift = (self.passes.load(number * 4 + k, 0) for k in range(4))
+            current = _Pass(
+                block.source + x, self.weights.start + w, turns, shift, number.equals(0)
+            )
+            for width, left, right in spans(self.neurons, panels(self.instruction, self.along)):
+                with writer.loop(*block.share(left, right, width), width) as neuron:
+                    for height, top, bottom in spans(block.rows, heights):
+                        with writer.loop(top, bottom, height) as row:
+                            self._tile(current, row, height, neuron, width)
 
+    def _tile(self, current: _Pass, row: Value, height: int, neuron: Value, width: int) -> None:
+        instruction, block, writer = self.instruction, self.block, self.block.writer
+        across = 1 if self.along else instruction.neurons
+        lanes, columns = 0 if self.along else instruction.lanes, width // across
+        cells = [(r, c) for r in range(height) for c in range(columns)]
+        # Sums that are as wide as the output start from it, and save an addition at the end.
+        lossy = self.each_product is not None
+        seeded = lossy or not (
+            instruction.partial or self.along or self.shifts or self.total != instruction.sums
+        )
 
-def _loop(
-    block: Block,
-    instruction: Instruction,
-    along: bool,
-    target: Lane,
-    weights: Array,
-    start: Array,
-    turns: Value,
-    neurons: Value,
-    each_product: list[Op],
-    each_sum: list[Op],
-) -> None:
-    writer, word, lanes = block.writer, instruction.word, instruction.lanes
-    # How many neurons a vector of sums holds, and how many words of x a turn takes.
-    across, words = (1, lanes) if along else (lanes, 1)
+        def output(r: int, c: int, result: int) -> tuple[Pointer, Value, Value | None]:
+            at = neuron + (c * across + result * lanes)
+            mask = writer.first(self.neurons - at, lanes) if width == across > 1 else None
+            return block.target + (row + r) * block.target_stride + at * self.total.size, at, mask
 
-    def accumulate(sums: Value, x: Value, w: Value, place: Place) -> Value:
-        if not each_sum:
-            return instruction.accumulate(sums, x, w)
-        return place.apply(each_sum, sums + place.apply(each_product, instruction.products(x, w)))
+        def so_far(r: int, c: int, result: int) -> Value:
+            place, at, mask = output(r, c, result)
+            if lossy:
+                return self.start.load(at, lanes)
+            place = place.unless(current.first, self.start.start + at * self.total.size)
+            before = place.load(self.total, lanes, mask)
+            if self.row_term:
+                term = (block.source + (row + r) * block.source_stride).load(self.total)
+                before -= current.first.choose(term, 0)
+            return before
 
-    def tile(row: Value, height: int, neuron: Value, width: int) -> None:
-        columns = [neuron + offset for offset in range(0, width, across)]
-        zeros = writer.number(0, instruction.sums).splat(lanes)
-        firsts = [zeros if along else start.load(column, lanes) for column in columns]
-        sums = [[Variable(first) for first in firsts] for _ in range(height)]
-        inputs = [(block.source + (row + r) * block.source_stride).pinned() for r in range(height)]
-        panel = weights.start + neuron * turns * (words * word.size)
+        zeros = instruction.zeros(writer, instruction.partial or instruction.sums)
+        sums = {cell: Variable(so_far(*cell, 0) if seeded else zeros) for cell in cells}
+        events = {cell: Variable(zeros) for cell in cells if self.counts}
+        lines = [(current.inputs + (row + r) * block.source_stride).pinned() for r in range(height)]
+        word = instruction.vector_bytes if self.along else instruction.word.size
+        step = columns * instruction.vector_bytes
+        neuron_bytes = instruction.words * instruction.vector_bytes // across
+        panel = current.weights + neuron * current.turns * neuron_bytes
 
-        with writer.loop(0, turns) as turn:
-            here = panel + turn * (len(columns) * lanes * word.size)
-            ws = [(here + c * lanes * word.size).load(word, lanes) for c in range(len(columns))]
-            for line, row_sums in zip(inputs, sums, strict=True):
-                x = (line + turn * (words * word.size)).load(word, lanes * along).splat(lanes)
-                for total, w in zip(row_sums, ws, strict=True):
-                    total.set(accumulate(total.get(), x, w, Place(block, neuron)))
+        def turns(begin: Value | int, end: Value) -> None:
+            with writer.loop(begin, end) as turn:
+                first = (turn & CIRCLE - 1 if self.circles else turn) * instruction.words
+                indices = [first + k for k in range(instruction.words)]
+                w = [
+                    [
+                        instruction.weights(panel + k * step + c * instruction.vector_bytes)
+                        for k in indices
+                    ]
+                    for c in range(columns)
+                ]
+                for r, line in enumerate(lines):
+                    x = [self._inputs(line + k * word) for k in indices]
+                    for c in range(columns):
+                        self._accumulate(sums[r, c], events.get((r, c)), x, w[c])
 
-        mask = writer.first(neurons - neuron, lanes) if width == across > 1 else None
-        for r, row_sums in enumerate(sums):
-            outputs = block.target + (row + r) * block.target_stride
-            for column, total in zip(columns, row_sums, strict=True):
-                result = total.get().sum() + start.load(column, 0) if along else total.get()
-                (outputs + column * target.size).store(result.to(target), mask)
+        if instruction.partial:
+            wide = {cell: [Variable(v.like(0)) for v in instruction.widen(zeros)] for cell in cells}
+            with writer.loop(0, current.turns, self.period) as begin:
+                turns(begin, (begin + self.period).least(current.turns))
+                for cell in cells:
+                    for kept, more in zip(
+                        wide[cell], instruction.widen(sums[cell].get()), strict=True
+                    ):
+                        kept.set(kept.get() + more)
+                    sums[cell].set(zeros)
+        else:
+            turns(0, current.turns)
+            wide = {cell: [(events or sums)[cell]] for cell in cells}
 
-    for width, left, right in _spans(neurons, _panels(instruction, along)):
-        with writer.loop(left, right, width) as neuron:
-            for height, top, bottom in _spans(block.rows, sorted({instruction.rows, 1})[::-1]):
-                with writer.loop(top, bottom, height) as row:
-                    tile(row, height, neuron, width)
+        for cell in cells:
+            for k, result in enumerate(instruction.finish([kept.get() for kept in wide[cell]])):
+                value = (result.sum() if self.along else result).to(self.total)
+                if self.shifts:
+                    value <<= current.shift
+                place, _, mask = output(*cell, k)
+                place.store(value if seeded else so_far(*cell, k) + value, mask)
+
+    def _inputs(self, word: Pointer) -> Value:
+        if self.along:
+            return self.instruction.weights(word)
+        return self.instruction.inputs(word, self.tables.start)
+
+    def _accumulate(
+        self, sums: Variable, events: Variable | None, x: list[Value], w: list[Value]
+    ) -> None:
+        if self.each_product is None:
+            sums.set(self.instruction.accumulate(sums.get(), x, w))
+            return
+        place = Place(self.block, self.neurons)
+        term = place.apply(self.each_product, self.instruction.products(x[0], w[0]))
+        plain = sums.get() + term
+        sums.set(
+            place.apply(self.each_sum, plain) if self.each_sum else sums.get().saturating_add(term)
+        )
+        if events is not None:
+            events.set(events.get() + ~sums.get().equals(plain))

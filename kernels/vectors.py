@@ -64,6 +64,7 @@ class Lane(NamedTuple):
 
 
 FLAG, U8, I8, I16 = Lane("u", 1), Lane("u", 8), Lane("i", 8), Lane("i", 16)
+U16, U32, F32 = Lane("u", 16), Lane("u", 32), Lane("f", 32)
 I32, I64, I128, F64 = Lane("i", 32), Lane("i", 64), Lane("i", 128), Lane("f", 64)
 
 Operand: TypeAlias = "Value | float"
@@ -95,6 +96,13 @@ class Value:
         raw = builder.shuffle_vector(first, blank, I32.type(count)(None))
         return Value(self.writer, raw, self.lane)
 
+    def repeat(self, times: int) -> Value:
+        """A vector, `times` over."""
+        order = I32.type(self.count * times)(list(range(self.count)) * times)
+        return Value(
+            self.writer, self.writer.builder.shuffle_vector(self.raw, self.raw, order), self.lane
+        )
+
     def to(self, lane: Lane) -> Value:
         """The same number in another type. Integers wrap; a float must be whole and fit."""
         old = self.lane
@@ -121,6 +129,17 @@ class Value:
         """One of LLVM's functions of a vector, such as `floor`."""
         name = f"llvm.{name}.{self.lane.suffix(self.count)}"
         return self.writer.call(name, self.lane, self.count, self.raw)
+
+    def least(self, other: Operand) -> Value:
+        """`other` where either is NaN, as x86's minimum has it."""
+        return (self < other).choose(self, other)
+
+    def most(self, other: Operand) -> Value:
+        return (self > other).choose(self, other)
+
+    def saturating_add(self, other: Value) -> Value:
+        name = f"llvm.sadd.sat.{self.lane.suffix(self.count)}"
+        return self.writer.call(name, self.lane, self.count, self.raw, other.raw)
 
     def sum(self) -> Value:
         name = f"llvm.vector.reduce.add.{self.lane.suffix(self.count)}"
@@ -152,6 +171,9 @@ class Value:
 
     def __truediv__(self, other: Operand) -> Value:
         return self._binary(other, "", "fdiv")
+
+    def __floordiv__(self, other: Operand) -> Value:
+        return self._binary(other, "udiv")
 
     def __mod__(self, other: Operand) -> Value:
         return self._binary(other, "urem")
@@ -200,6 +222,9 @@ class Pointer:
         return Pointer(
             self.writer, self.writer.builder.gep(self.raw, [index], source_etype=I8.type())
         )
+
+    def unless(self, flag: Value, other: Pointer) -> Pointer:
+        return Pointer(self.writer, self.writer.builder.select(flag.raw, other.raw, self.raw))
 
     def pinned(self) -> Pointer:
         """The same address in a register of its own, which a loop will not work out anew."""
@@ -261,7 +286,7 @@ class Writer:
     def first(self, wanted: Value, count: int) -> Value:
         """A mask of the first `wanted` of `count` lanes, or of all if there are no more."""
         lane = Lane.holding(count, least=8) if count > 16 else I32
-        return self.indices(count, lane) < (wanted < count).choose(wanted, count)
+        return self.indices(count, lane) < wanted.least(count).most(0)
 
     def invoke(self, name: str, result: Any, *arguments: Any) -> Any:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
@@ -273,7 +298,7 @@ class Writer:
         return Value(self, self.invoke(name, lane.type(count), *arguments), lane)
 
     @contextlib.contextmanager
-    def loop(self, start: Value | int, stop: Value, step: int = 1) -> Iterator[Value]:
+    def loop(self, start: Value | int, stop: Value, step: Value | int = 1) -> Iterator[Value]:
         """`for index in range(start, stop, step)`, never unrolled."""
         builder, index = self.builder, Variable(stop.like(start))
         test, body, done = (builder.append_basic_block(name) for name in ("test", "body", "done"))

@@ -13,6 +13,32 @@ from macsim.fixed.modes import Overflow, Rounding, check_modes
 MAX_OPERAND_BITS = 32
 
 
+@dataclass(frozen=True)
+class Survey:
+    """All that a proof of range needs of `weights[inputs][neurons]`, found once.
+
+    `positive` and `negative` hold each neuron's sums of the weights of that sign.
+    """
+
+    depth: int
+    positive: Codes
+    negative: Codes
+
+    @classmethod
+    def of(cls, weights: "Codes | Survey") -> "Survey":
+        if isinstance(weights, Survey):
+            return weights
+        total, positive = np.zeros((2, weights.shape[1]), np.int64)
+        # In blocks that stay in cache, and whose sums fit a type that NumPy adds quickly.
+        wide = {1: np.int16, 2: np.int32}.get(weights.itemsize, np.int64)
+        block = 128 if weights.shape[1] >= 64 else 2**14
+        for top in range(0, len(weights), block):
+            part = weights[top : top + block].astype(wide if block == 128 else np.int64)
+            total += part.sum(axis=0, dtype=part.dtype)
+            positive += np.maximum(part, 0, out=part).sum(axis=0, dtype=part.dtype)
+        return cls(len(weights), positive, total - positive)
+
+
 @dataclass(frozen=True, init=False)
 class Mac:
     """How `bias + x[0]*w[0] + x[1]*w[1] + ...` is computed. Formats may be given by name.
@@ -78,18 +104,20 @@ class Mac:
         wide = np.uint64 if codes.size and int(codes.max()) >= 2**63 else np.int64
         return per_channel(codes, "bias", neurons, wide)
 
-    def reach(self, weights: Codes, bias: Codes | None = None) -> tuple[int, int]:
+    def reach(self, weights: Codes | Survey, bias: Codes | None = None) -> tuple[int, int]:
         """Bounds on every partial sum of every neuron, in any order, were nothing to overflow.
 
         `weights` is `[inputs][neurons]`. Where products are not rounded, some input attains
         each bound.
         """
-        depth, neurons = weights.shape
-        if neurons == 0:
+        survey = Survey.of(weights)
+        depth, positive, negative = survey.depth, survey.positive, survey.negative
+        if len(positive) == 0:
             return 0, 0
-        positive = np.maximum(weights, 0).sum(axis=0, dtype=np.int64)
-        negative = (weights.sum(axis=0, dtype=np.int64) - positive).astype(object)
-        positive = positive.astype(object)
+        start = np.zeros(1, np.int64) if bias is None else bias
+        largest = depth * max(map(abs, self.product_range)) << max(0, -self.shift)
+        if largest + max(int(start.max()), -int(start.min())) >= 2**62 or self.shift > 62:
+            positive, negative, start = (a.astype(object) for a in (positive, negative, start))
         low = positive * self.x.min + negative * self.x.max
         high = positive * self.x.max + negative * self.x.min
         if self.shift > 0:
@@ -98,10 +126,9 @@ class Mac:
             high = np.where(high > 0, (high >> self.shift) + depth, 0)
         else:
             low, high = low << -self.shift, high << -self.shift
-        start = 0 if bias is None else bias.astype(object)
         return int((low + start).min()), int((high + start).max())
 
-    def can_overflow(self, weights: Codes, bias: Codes | None = None) -> bool:
+    def can_overflow(self, weights: Codes | Survey, bias: Codes | None = None) -> bool:
         """False if the overflow rule provably never acts on these weights."""
         if self.acc is None:
             return False
@@ -109,7 +136,7 @@ class Mac:
         lowest, highest = self.acc.limits(self.overflow)
         return low < lowest or high > highest
 
-    def accumulator(self, weights: Codes, bias: Codes | None = None) -> Format:
+    def accumulator(self, weights: Codes | Survey, bias: Codes | None = None) -> Format:
         """`acc` if given, or else the narrowest format that no input can overflow."""
         if self.acc is not None:
             return self.acc
@@ -118,7 +145,7 @@ class Mac:
         bits = bits_needed(low, high, signed)
         if bits > MAX_BITS:
             raise MacsimError(
-                f"an exact sum of {len(weights)} products of {self.x} and {self.w} needs a "
+                f"an exact sum of {Survey.of(weights).depth} products of {self.x} and {self.w} needs a "
                 f"{bits}-bit accumulator, and the limit is {MAX_BITS} bits; "
                 "use narrower operands, or give the Mac an `acc` that rounds or saturates"
             )

@@ -1,0 +1,274 @@
+"""Each way to add up exact products, with the proof of the ranges in which it may be used."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from macsim.fixed import Format
+from macsim.fixed.arrays import Codes
+from macsim.fixed.formats import bits_needed
+from macsim.kernels import operands, processor
+from macsim.kernels import operations as do
+from macsim.kernels.instructions import (
+    Bytes,
+    Instruction,
+    Lookup,
+    Paired,
+    Vnni,
+    Words,
+    full_tile,
+    portable,
+)
+from macsim.kernels.program import Product
+from macsim.kernels.step import LINE, Constant, Op, round_up
+from macsim.kernels.tiles import UNLIMITED, Plane, Tiling, tiled
+from macsim.kernels.vectors import I8, I16, I32, I64, U8, U16, Lane
+
+_TABLE_BYTES = 2**14
+
+
+class Span(NamedTuple):
+    """A range of integers."""
+
+    low: int
+    high: int
+
+    def times(self, other: "Span") -> "Span":
+        corners = [a * b for a in self for b in other]
+        return Span(min(corners), max(corners))
+
+    def plus(self, offset: int) -> "Span":
+        return Span(self.low + offset, self.high + offset)
+
+    def within(self, lane: Lane) -> bool:
+        return lane.min <= self.low and self.high <= lane.max
+
+    def copies_in(self, lane: Lane) -> int:
+        """How many numbers of this range can be added up in a signed lane."""
+        return min(lane.max // max(self.high, 1), lane.min // min(self.low, -1))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Sums are wanted modulo `total`, so one of 32 bits never has to be widened."""
+
+    x: Format
+    weights: Codes
+    w: Span
+    spacing: int  #: between the values that the weights can have
+    column_sums: Codes
+    total: Lane
+
+    @property
+    def xs(self) -> Span:
+        return Span(self.x.min, self.x.max)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`build` packs the weights, given what the sums start from. `macs` is those in a turn's lane."""
+
+    name: str
+    tiling: Tiling
+    cycles: float
+    macs: float
+    proof: str
+    build: Callable[[Codes], Product]
+
+
+def plans(problem: Problem) -> Iterator[Plan]:
+    """Every plan that is exact on this processor. There is always one."""
+    if processor.features() >= processor.AVX2:
+        tile = full_tile()
+        kinds = (Vnni,) * processor.has_vnni()
+        for kind, (x, w) in itertools.product((*kinds, Bytes), ((U8, I8), (I8, U8))):
+            yield from _whole(problem, kind(x, w, I32, *tile))
+        for words in (kind(I16, I16, I32, *tile) for kind in (*kinds, Words)):
+            yield from _whole(problem, words)
+            yield from _split(problem, words)
+            yield from _paired(problem, Paired.of(words))
+        if processor.has_vnni():
+            yield from _paired(problem, Paired.of(Vnni(U8, I8, I32, *tile)))
+        entries = 64 if processor.features() >= processor.AVX512 | {"avx512vbmi"} else 16
+        yield from _lookups(problem, Lookup(U16, U8, I32, *tile, entries))
+    for lane in (I16, I32, I64):
+        if lane.bits <= problem.total.bits:
+            yield from _whole(problem, portable(lane, problem.total, rows=4))
+
+
+def _most_turns(problem: Problem, instruction: Instruction, products: Span, along: bool) -> int:
+    if instruction.sums.bits >= problem.total.bits:
+        return UNLIMITED
+    return products.copies_in(instruction.sums) // (
+        instruction.group * (instruction.lanes if along else 1)
+    )
+
+
+def _offset(problem: Problem, lane: Lane) -> int | None:
+    """What moves x into `lane`, if anything does. The start of the sums takes it back."""
+    xs = problem.xs
+    if xs.within(lane):
+        return 0
+    offset = -xs.low if lane.kind == "u" else -((xs.low + xs.high + 1) // 2)
+    return offset if xs.plus(offset).within(lane) else None
+
+
+def _moved(problem: Problem, offset: int, lane: Lane, start: Codes) -> tuple[list[Op], Codes]:
+    before = [Op(do.add, term=Constant(offset, lane))] if offset else []
+    return before, start - problem.column_sums * offset
+
+
+def _whole(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
+    """Each operand fits the instruction's lane."""
+    offset = _offset(problem, instruction.x)
+    # Operands as wide as the sums may wrap just as those do.
+    if instruction.x.bits == problem.total.bits:
+        offset = 0
+    elif offset is None or not problem.w.within(instruction.w):
+        return
+    products, period = problem.xs.plus(offset).times(problem.w), UNLIMITED
+    proof = f"a product lies in {products.low}..{products.high}"
+    if instruction.partial:
+        period = products.copies_in(instruction.partial) // 2
+        proof += f", so 16-bit sums are widened every {period * instruction.group} inputs"
+
+    def build(tiling: Tiling, start: Codes) -> Product:
+        before, start = _moved(problem, offset, instruction.x, start)
+        return Product(before, instruction.x, [tiled(tiling, [problem.weights], start)], [])
+
+    for along in (False, True):
+        most = _most_turns(problem, instruction, products, along)
+        if most and period:
+            tiling = Tiling(instruction, problem.total, along, most, period)
+            cycles = tiling.cycles(*problem.weights.shape)
+            yield Plan(
+                instruction.name, tiling, cycles, instruction.group, proof, partial(build, tiling)
+            )
+
+
+def _digits(span: Span, count: int) -> tuple[int, Span]:
+    """The width of `count` digits for numbers in `span`, and a range that holds each digit."""
+    bits = -(-bits_needed(*span, signed=span.low < 0) // count)
+    top = Span(*(end >> bits * (count - 1) for end in span))
+    return bits, top if count == 1 else Span(min(top.low, 0), max(top.high, (1 << bits) - 1))
+
+
+def _split(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
+    """Operands go in as digits, whose products can be added up for longer in 32 bits."""
+    depth, neurons = problem.weights.shape
+
+    def build(
+        tiling: Tiling, offset: int, counts: tuple[int, int], bits: tuple[int, int], start: Codes
+    ) -> Product:
+        lane = I32 if counts[0] > 1 else I16
+        before, start = _moved(problem, offset, lane, start)
+        rest, matrices = problem.weights.astype(np.int64) if counts[1] > 1 else problem.weights, []
+        for _ in range(counts[1] - 1):
+            matrices.append((rest & (1 << bits[1]) - 1).astype(np.int16))
+            rest = rest >> bits[1]
+        steps = [operands.digits(depth, counts[0], bits[0])] if counts[0] > 1 else []
+        return Product(before, lane, [*steps, tiled(tiling, [*matrices, rest], start)], [])
+
+    if (
+        problem.xs.times(problem.w).copies_in(I32) > 2**10
+        and problem.w.within(I16)
+        and problem.x.bits <= 16
+    ):
+        return
+    for counts in ((2, 1), (1, 2), (3, 1), (1, 3), (2, 2)):
+        if (offset := _offset(problem, I32 if counts[0] > 1 else I16)) is None:
+            continue
+        (x_bits, x), (w_bits, w) = map(_digits, (problem.xs.plus(offset), problem.w), counts)
+        most = _most_turns(problem, instruction, x.times(w), False)
+        planes = tuple(
+            Plane(i * operands.plane_bytes(depth), j, shift)
+            for i, j in itertools.product(*map(range, counts))
+            if (shift := i * x_bits + j * w_bits) < problem.total.bits
+        )
+        if most and x.within(I16) and w.within(I16):
+            tiling = Tiling(instruction, problem.total, most_turns=most, planes=planes)
+            proof = f"x is split into {counts[0]} digit(s) and w into {counts[1]}, for {instruction.name}"
+            cycles = tiling.cycles(depth, neurons) + depth / 4
+            made = partial(build, tiling, offset, counts, (x_bits, w_bits))
+            yield Plan("split", tiling, cycles, instruction.group / len(planes), proof, made)
+
+
+def _paired(problem: Problem, instruction: Paired) -> Iterator[Plan]:
+    """A sum of an input and a weight must fit a lane. Offsets in the weights bring it there."""
+    depth, neurons = problem.weights.shape
+    low, high = problem.x.min + min(problem.w.low, 0), problem.x.max + max(problem.w.high, 0)
+    if problem.total != I32 or high - low > instruction.x.max - instruction.x.min:
+        return
+    # The second word's weights join the first word's inputs, in the instruction's first operand.
+    offsets = instruction.w.min - low, instruction.x.min - low
+    tiling = Tiling(instruction, I32, planes=(Plane(LINE),), row_term=True)
+
+    def build(start: Codes) -> Product:
+        group = instruction.group
+        padded = np.zeros((round_up(depth, 2 * group), neurons), np.int16)
+        padded[:depth] = problem.weights
+        halves = padded.reshape(len(padded) // (2 * group), 2, group, neurons)
+        first, second = halves[:, 0], halves[:, 1]
+        own = np.einsum("tgn,tgn->n", first, second, dtype=np.int32).astype(np.int64)
+        for half, offset in zip((first, second), offsets[::-1], strict=True):
+            own += offset * half.sum(axis=(0, 1), dtype=np.int32).astype(np.int64)
+        for half, offset in zip((first, second), offsets, strict=True):
+            half += np.int64(offset).astype(np.int16)
+        # The row term also covers the pairs that only fill its last vector.
+        filling = (round_up(depth, instruction.lanes * group) - len(padded)) // 2
+        start = start - own + filling * offsets[0] * offsets[1]
+        steps = [operands.pairs(instruction, depth, offsets), tiled(tiling, [padded], start)]
+        return Product([], instruction.x, steps, [])
+
+    cycles = tiling.cycles(depth, neurons) + depth * instruction.x.size / 24 + 8 + neurons / 32
+    proof = f"an input plus a weight lies in {low}..{high}, which fits {instruction.x.bits} bits"
+    yield Plan(instruction.name, tiling, cycles, 2 * instruction.group, proof, build)
+
+
+def _lookups(problem: Problem, instruction: Lookup) -> Iterator[Plan]:
+    """A table holds the sums of a group of products, less the least that each can be."""
+    (depth, neurons), x, w = problem.weights.shape, problem.x, problem.w
+    products, levels = problem.xs.times(w), max(2, (w.high - w.low) // problem.spacing + 1)
+    spread = max(1, products.high - products.low)
+
+    def build(tiling: Tiling, group: int, start: Codes) -> Product:
+        turns = -(-depth // group)
+        ranks = np.zeros((group * turns, neurons), np.uint8)
+        ranks[:depth] = (
+            problem.weights.astype(np.uint8) - np.uint8(w.low % 256)
+        ) >> problem.spacing - 1
+        index, tables = np.zeros((turns, neurons), np.uint8), np.zeros((1, 1), np.int64)
+        one = np.outer(
+            range(x.min, x.max + 1, x.spacing), w.low + problem.spacing * np.arange(levels)
+        )
+        for member in ranks.reshape(group, turns, neurons):
+            index = index * np.uint8(levels) + member
+            both = tables[:, None, :, None] + (one - products.low)[None, :, None, :]
+            tables = both.reshape(len(tables) * x.levels, -1)
+        tables = np.pad(tables, ((0, 0), (0, instruction.entries - tables.shape[1])))
+        # Places past the last input hold the lowest code and the lowest weight.
+        start = start + group * turns * products.low - (group * turns - depth) * x.min * w.low
+        before = [Op(do.add, term=Constant(-x.min, U8))] if x.min else []
+        indices = operands.indices(depth, group, x.levels, x.bipolar, instruction.entries)
+        return Product(
+            before, U8, [indices, tiled(tiling, [index], start, tables.astype(np.uint8))], []
+        )
+
+    for group in itertools.count(1):
+        most = group * spread
+        if (
+            levels**group > instruction.entries
+            or x.levels**group * instruction.entries > _TABLE_BYTES
+            or most > U8.max
+        ):
+            return
+        tiling = Tiling(
+            instruction, problem.total, most_turns=U16.max // most, period=U8.max // most
+        )
+        cycles = tiling.cycles(-(-depth // group), neurons) + depth / 12 + 8
+        proof = f"{group} product(s) make an entry of at most {most}, in tables of {instruction.entries}"
+        yield Plan(instruction.name, tiling, cycles, group, proof, partial(build, tiling, group))
