@@ -20,6 +20,7 @@ _HOMES = {
     "macsim.flow.network": ("Network",),
     "macsim.flow.simulate": ("simulate",),
     "macsim.flow.workload": ("load",),
+    "macsim.timing.suite": ("bench",),
     "macsim.api": ("build", "convert", "neuron"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from macsim.kernels import quantize as quantize
     from macsim.network import Dense as Dense
     from macsim.network import Model as Model
+    from macsim.timing.suite import bench as bench
 
 
 def __getattr__(name: str) -> Any:

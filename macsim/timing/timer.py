@@ -38,10 +38,12 @@ def compare(
     *,
     round_seconds: float = 0.02,
     clock: Callable[[], float] = time.perf_counter,
+    settle: Callable[[], None] = lambda: None,
 ) -> dict[str, Timing]:
     """Time each call in every round. A quick one repeats until it has run for `round_seconds`.
 
-    Each round starts with a different call, so that none always has the same place.
+    Each round starts with a different call, so that none always has the same place. `settle`
+    runs, untimed, before each turn: give `wait_until_idle` if the calls use threads.
     """
     if rounds < 1:
         raise MacsimError(f"cannot time {rounds} rounds; ask for at least 1")
@@ -64,6 +66,20 @@ def compare(
     taken: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:
+            settle()
             taken[name].append(seconds(name, repeats[name]) / repeats[name])
         names = names[1:] + names[:1]
     return {name: Timing(first[name], tuple(taken[name])) for name in calls}
+
+
+def wait_until_idle() -> None:
+    """Wait for this process's other threads to sleep, or for a quarter of a second.
+
+    The threads of BLAS and ONNX Runtime spin after a call, on cores that the next contender needs.
+    """
+    nap = 0.01  # Other threads' time is counted only at the scheduler's ticks.
+    for _ in range(25):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return

@@ -35,3 +35,11 @@ def test_statistics():
 def test_no_rounds():
     with pytest.raises(MacsimError, match="at least 1"):
         compare({}, rounds=0)
+
+
+def test_settling_comes_before_each_turn_and_is_not_timed():
+    clock = Clock()
+    calls, settle = {"a": clock.call("a", 4)}, clock.call(".", 50)
+    timings = compare(calls, 2, round_seconds=0, clock=lambda: clock.now, settle=settle)
+    assert timings == {"a": Timing(4, (4, 4))}
+    assert clock.log.endswith(".a.a")
