@@ -5,7 +5,7 @@ import sys
 import typer
 
 from macsim import __version__
-from macsim.cli import hardware, networks
+from macsim.cli import bench, hardware, networks
 from macsim.errors import CheckFailed, MacsimError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     networks.run,
     networks.sim,
     hardware.build,
+    bench.bench,
 ):
     app.command()(command)
 
