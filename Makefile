@@ -18,7 +18,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/dev
-	$(BIN)/python -m bench.matmul
+	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.cycle
 
 $(BIN)/python:
