@@ -11,7 +11,7 @@ from macsim.errors import CheckFailed
 
 # The library's defaults, repeated here so that `--help` imports nothing. A test compares them.
 SHAPE = "1000x512x512"
-ROUNDS = 7
+ROUNDS = 5
 
 
 def bench(

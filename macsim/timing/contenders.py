@@ -40,6 +40,7 @@ class Contender:
 
     `prepare` takes a problem and the number of threads. `codes` reads a call's result, untimed.
     A contender that would be too slow even on one row gets `row_macs` MACs' worth of neurons.
+    A `steady` one runs at the same rate on any number of rows, so a few will do.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Contender:
     codes: Callable[[Any], ArrayLike] = lambda result: result
     row_macs: int = MAX_ELEMENTS
     threaded: bool = True
+    steady: bool = False
 
 
 def absent(name: str, kind: Kind, reason: str) -> Contender:
@@ -78,7 +80,7 @@ def _loop(problem: Problem, threads: int, scalar: bool) -> Bind:
 
 
 def loops(problem: Problem) -> list[Contender]:
-    loop = partial(Contender, kind="loop", threaded=False)
+    loop = partial(Contender, kind="loop", threaded=False, steady=True)
     return [
         loop(
             "golden",

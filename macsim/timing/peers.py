@@ -192,7 +192,7 @@ def _fxpmath(problem: Problem, threads: int) -> Bind:
 def peers(problem: Problem) -> list[Contender]:
     peer = partial(Contender, kind="peer")
     return [
-        peer("numpy", prepare=_numpy, detail="integers", threaded=False),
+        peer("numpy", prepare=_numpy, detail="integers", threaded=False, steady=True),
         *(
             peer(dtype, prepare=partial(_numpy, dtype=dtype), detail="BLAS")
             for dtype in ("float32", "float64")
@@ -212,5 +212,5 @@ def peers(problem: Problem) -> list[Contender]:
             codes=apy_codes,
             row_macs=2**24 if problem.lossless else 2**21,
         ),
-        peer("fxpmath", prepare=_fxpmath, codes=lambda y: y.val, row_macs=2**21, threaded=False),
+        peer("fxpmath", prepare=_fxpmath, codes=lambda y: y.val, row_macs=2**21),
     ]

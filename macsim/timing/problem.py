@@ -53,7 +53,9 @@ class Problem:
 
 
 def _codes(format: Format, shape: tuple[int, int], rng: np.random.Generator) -> Codes:
+    codes: Codes
     if format.bipolar:
-        return np.array([-1, 1], np.int8)[rng.integers(0, 2, shape, np.uint8)]
-    codes: Codes = rng.integers(format.min, format.max, shape, format.dtype, endpoint=True)
+        codes = 2 * rng.integers(0, 2, shape, np.int8) - 1
+    else:
+        codes = rng.integers(format.min, format.max, shape, format.dtype, endpoint=True)
     return codes

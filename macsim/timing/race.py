@@ -14,7 +14,8 @@ from macsim.timing.runner import Runner
 from macsim.timing.timer import compare, wait_until_idle
 
 # A call may take this many times as long as the chosen kernel's, within these bounds in seconds.
-_PATIENCE, _SHORTEST, _LONGEST = 8, 0.02, 2.0
+# They are generous, as a blocked kernel is slower on few rows. A steady one needs no such room.
+_PATIENCE, _SHORTEST, _LONGEST, _STEADY = 8, 0.12, 2.0, 0.006
 
 _ORDER = ("right", "wrong", "failed", "skipped")
 
@@ -37,13 +38,14 @@ def race(
     pace: Pace,
 ) -> Race:
     """`strategies` are those that apply, the chosen one first."""
+    settle = wait_until_idle if threads > 1 else lambda: None
     with limited_to(threads):
-        runners, limit = [], 10 * _SHORTEST
+        runners, limit = [], _LONGEST
         for contender in sorted(contenders, key=lambda one: one.name != strategies[0]):
-            chosen = contender.name == strategies[0]
-            allowed = _LONGEST if chosen else limit
+            settle()
+            allowed = _STEADY if contender.steady else limit
             runners.append(Runner(contender, problem, expected, threads, allowed, pace.clock))
-            if chosen:
+            if contender.name == strategies[0]:
                 limit = min(max(_PATIENCE * runners[0].seconds, _SHORTEST), _LONGEST)
 
         peaks = {name: _peak(problem, name) for name in strategies}
@@ -53,7 +55,7 @@ def race(
             pace.rounds,
             round_seconds=pace.round_seconds,
             clock=pace.clock,
-            settle=wait_until_idle if threads > 1 else lambda: None,
+            settle=settle,
         )
         # A kernel that keeps state, or writes to its operands, may be right only at first.
         for runner in runners:

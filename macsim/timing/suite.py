@@ -23,7 +23,7 @@ from macsim.timing.settings import (
     whole,
 )
 
-_ROUND_SECONDS = 0.005
+_ROUND_SECONDS = 0.003
 
 
 def bench(
@@ -33,7 +33,7 @@ def bench(
     threads: int | Iterable[int] = 1,
     *,
     own: Mapping[str, OwnKernel] | None = None,
-    rounds: int = 7,
+    rounds: int = 5,
     seed: int = 0,
     extremes: bool = True,
     progress: Callable[[str, float], None] = lambda step, fraction: None,
