@@ -60,11 +60,12 @@ def _run_blocks(
 ) -> bool:
     """Run blocks from number `cursor[0]` on, which threads share. False if a step refuses one.
 
+    A thread on its own passes an empty `cursor`.
     With `parts` above 0, the last step's channels are shared out too, in `2**parts` parts.
     """
-    rows, steps = x.shape[0], table.shape[0]
+    rows, steps, job = x.shape[0], table.shape[0], -1
     while True:
-        job = _claim(cursor, 1)
+        job = _claim(cursor, 1) if cursor.shape[0] else job + 1
         first, part = (job >> parts) * block, job & (1 << parts) - 1
         if first >= rows:
             return True

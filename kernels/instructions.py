@@ -54,6 +54,10 @@ class Instruction:
         return self.lanes * self.results
 
     @property
+    def registers(self) -> int:
+        return 32 if self.lanes * self.sums.bits == 512 else 16
+
+    @property
     def vector_bytes(self) -> int:
         return self.neurons * self.group * self.w.size
 
@@ -66,7 +70,9 @@ class Instruction:
     @property
     def cycles(self) -> float:
         multiplies, operations = self.operations
-        return max(multiplies / _MULTIPLIERS, operations / processor.vector_ports())
+        limits = multiplies / _MULTIPLIERS, operations / processor.vector_ports()
+        # Where both bind, an addition that takes a multiplier's port costs it a turn.
+        return max(limits) * (1.12 if limits[0] == limits[1] else 1)
 
     def inputs(self, word: Pointer, tables: Pointer) -> Value:
         return word.load(self.word).splat(self.lanes)
@@ -130,7 +136,7 @@ class Bytes(Grouped):
 
     name = "vpmaddubsw"
     partial = I16
-    widening = 5
+    widening = 4
 
     def products(self, x: Value, w: Value) -> Value:
         first, second = (operand.view(U8) for operand in self._unsigned_first(x, w))
@@ -202,7 +208,15 @@ class Lookup(Instruction):
     name = "lookup"
     partial = U8
     results = 4
-    widening = 7
+    widening = 11
+
+    @classmethod
+    def here(cls) -> "Lookup":
+        """With AVX-512, a smaller tile leaves registers for the 16-bit sums."""
+        lanes, *tile = full_tile()
+        rows, vectors = (3, 3) if lanes == 16 else tile
+        entries = 64 if processor.features() >= processor.AVX512 | {"avx512vbmi"} else 16
+        return cls(U16, U8, I32, lanes, rows, vectors, entries)
 
     @property
     def operations(self) -> tuple[float, float]:

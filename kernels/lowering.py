@@ -9,7 +9,7 @@ from macsim.fixed import Encoding, Format, Overflow, Rounding
 from macsim.fixed.modes import rounding_offsets
 from macsim.kernels import operations as do
 from macsim.kernels.step import Constant, Op
-from macsim.kernels.vectors import F64, I64, I128, Lane
+from macsim.kernels.vectors import F32, F64, I32, I64, I128, Lane
 from macsim.network import ChannelStage, Requantize, Thresholds
 
 #: One integer for all channels, or one for each.
@@ -80,17 +80,28 @@ def _ends(*data: Integers) -> list[int]:
     return [int(end) for item in data for end in (np.min(item), np.max(item))]
 
 
-def _saturate_real(rounding: Rounding, low: Integers, high: Integers, zero: Integers) -> list[Op]:
-    """`clamp(round(x) + zero, low, high)` for any float64."""
+def _reach(low: Integers, high: Integers, zero: Integers) -> int:
+    """The furthest that a limit lies from a zero point."""
     ends, zeros = _ends(low, high), _ends(zero)
-    reach = [min(ends) - max(zeros), max(ends) - min(zeros)]
-    rounded = Op(do.round_real, rounding=rounding)
-    if max(map(abs, reach)) > EXACT_IN_FLOAT:
+    return max(max(zeros) - min(ends), max(ends) - min(zeros))
+
+
+def _plus(term: Integers, lane: Lane) -> list[Op]:
+    return [Op(do.add, term=Constant(term, lane))] if np.any(term) else []
+
+
+def _saturate_real(
+    rounding: Rounding, low: Integers, high: Integers, zero: Integers, real: Lane = F64
+) -> list[Op]:
+    """`clamp(round(x) + zero, low, high)` for any float. A float32 must hold the limits."""
+    reach, rounded = _reach(low, high, zero), Op(do.round_real, rounding=rounding)
+    if reach > EXACT_IN_FLOAT:
         shifted = Op(do.add, term=Constant(zero, I128))
         return [_clamp(-(2**66), 2**66, F64), rounded, shifted, _clamp(low, high, I128)]
     # The limits are whole, so clamping before rounding gives the same code.
-    lane = Lane.holding(*ends, *reach)
-    return [_clamp(low - zero, high - zero, F64), rounded, Op(do.add, term=Constant(zero, lane))]
+    lane = Lane.holding(*_ends(low, high), -reach, reach)
+    ops = [_clamp(low - zero, high - zero, real), *[rounded] * (rounding != "half_even")]
+    return [*ops, Op(do.nearest, lane=lane), *_plus(zero, lane)]
 
 
 def cast_real(format: Format, rounding: Rounding, overflow: Overflow) -> list[Op]:
@@ -117,13 +128,28 @@ def cast_integer(format: Format, rounding: Rounding, overflow: Overflow) -> list
     return ops + fit(format, overflow, lane)
 
 
-def encode(encoding: Encoding) -> list[Op]:
-    """From real values to codes."""
+def encode(encoding: Encoding, source: np.dtype[Any]) -> list[Op]:
+    """From real values of the type `source` to codes."""
     format, accept = encoding.format, Op(do.accept_real, infinite=False)
     if format.bipolar:
         return [accept, Op(do.sign)]
-    codes = _saturate_real("half_even", format.min, format.max, encoding.zero_point)
-    return [accept, Op(do.divide, divisor=Constant(encoding.step, F64)), *codes]
+    low, high, zero, step = format.min, format.max, encoding.zero_point, encoding.step
+    reach = _reach(low, high, zero)
+    if reach >= 2**30 or format.bits > 30 or not 2.0**-100 < step.min() <= step.max() < 2.0**100:
+        codes = _saturate_real("half_even", low, high, zero)
+        return [accept, Op(do.divide, divisor=Constant(step, F64)), *codes]
+    single = np.can_cast(source, np.float32) and reach <= 2**12
+    real, epsilon = (F32, 2.0**-23) if single else (F64, 2.0**-52)
+    quotient = Op(
+        do.nearest_quotient,
+        divisor=Constant(step[None], F64),  # With two axes, it is loaded only when it is needed.
+        inverse=Constant(1 / step, real),
+        low=Constant(low - zero, real),
+        high=Constant(high - zero, real),
+        # The inverse, the product and the true quotient are each off by at most half an epsilon.
+        sure=Constant(0.5 - 2 * epsilon * (reach + 1), real),
+    )
+    return [accept, quotient, *_plus(zero, I32)]
 
 
 def decode(encoding: Encoding) -> list[Op]:
@@ -154,6 +180,10 @@ def _requantize(stage: Requantize, largest: int) -> list[Op]:
 
     zero = stage.output.zero_point
     product = largest * max(1, *map(abs, _ends(stage.multiplier, stage.negative_multiplier)))
+    # A float32 rounds only products that the clamp would catch anyway, if the limits are this near.
+    if (_reach(stage.low, stage.high, zero) + 1) << int(stage.shift.max()) <= 2**24:
+        scaled = slopes(np.ldexp(1.0, -stage.shift), F32)
+        return [scaled, *_saturate_real(stage.rounding, stage.low, stage.high, zero, F32)]
     if product <= EXACT_IN_FLOAT:
         # Exact, and quicker: AVX2 has no 64-bit integer multiply, arithmetic shift or minimum.
         scaled = slopes(np.ldexp(1.0, -stage.shift), F64)

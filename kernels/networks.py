@@ -25,7 +25,7 @@ _explain_values = partial(finite, name="x")
 def encode(encoding: Encoding, values: ArrayLike) -> Codes:
     """The codes `[rows][channels]` for rows of real values, in the format's dtype."""
     x, channels = numbers(values, "x"), encoding.channels
-    ops = lowering.encode(encoding)
+    ops = lowering.encode(encoding, x.dtype)
     program = Program(ops, x.dtype, channels, encoding.format.dtype, _explain_values)
     return program(as_rows(x, channels), x)
 
@@ -79,7 +79,10 @@ class CompiledNetwork:
         """The outputs `[rows][outputs]` as real values, for rows of real values."""
         x = numbers(values, "x")
         if (program := self._on_values.get(x.dtype)) is None:
-            first, last = lowering.encode(self.network.input), lowering.decode(self.network.output)
+            first, last = (
+                lowering.encode(self.network.input, x.dtype),
+                lowering.decode(self.network.output),
+            )
             parts = [*first, *self._parts, *last]
             program = Program(
                 parts, x.dtype, self._inputs, _FLOAT64, _explain_values, self._threads

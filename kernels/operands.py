@@ -37,27 +37,25 @@ def _digits(block: Block, depth: Value, plane: Value, lanes: int, count: int, bi
 def indices(depth: int, group: int, levels: int, spaced: bool, entries: int) -> Step:
     """From bytes that count from 0, in twos if `spaced`, to the offsets of tables."""
     turns = -(-depth // group)
-    sizes = {"depth": Constant(depth), "turns": Constant(turns), "group": Constant(group)}
+    sizes = {"depth": Constant(depth), "turns": Constant(turns)}
     factors = {"levels": Constant(levels, U16), "unit": Constant(entries >> spaced, U16)}
-    return Step(
-        Op(_indices, **sizes, **factors, lanes=processor.vector_bits() // 16),
-        plane_bytes(turns),
-        U8,
-        depth / 12 + 8,
-    )
+    loop = Op(_indices, **sizes, **factors, group=group, lanes=processor.vector_bits() // 8)
+    return Step(loop, round_up(turns, LINE) * U16.size, U8, depth / 24 + 4)
 
 
 def _indices(
-    block: Block, depth: Value, turns: Value, group: Value, levels: Value, unit: Value, lanes: int
+    block: Block, depth: Value, turns: Value, levels: Value, unit: Value, group: int, lanes: int
 ) -> None:
     writer = block.writer
+    # The last turns take up to `group - 1` inputs past the end, which must choose a real table.
+    with block.each_row() as (source, _):
+        (source + depth).store(writer.number(0))
     with block.each_row() as (source, target), writer.loop(0, turns, lanes) as at:
-        index = Variable(writer.number(0, U16).splat(lanes))
-        with writer.loop(0, group) as member:
-            first = member * turns + at
-            loaded = (source + first.least(depth)).load(U8, lanes).to(U16)
-            index.set(index.get() * levels + writer.first(depth - first, lanes).choose(loaded, 0))
-        (target + at * U16.size).store(index.get() * unit)
+        # x86 cannot multiply bytes, so these go two to a lane. No index that is used carries.
+        index, *others = ((source + turns * k + at).load(U16, lanes // 2) for k in range(group))
+        for member in others:
+            index = index * levels + member
+        (target + at * U16.size).store(index.view(U8).to(U16) * unit)
 
 
 def pairs(instruction: Paired, depth: int, offsets: tuple[int, int]) -> Step:

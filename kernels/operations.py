@@ -8,7 +8,7 @@ import math
 
 from macsim.fixed import Rounding
 from macsim.kernels.step import Array, Place
-from macsim.kernels.vectors import F64, I8, Lane, Value, Variable
+from macsim.kernels.vectors import F64, I8, I32, Lane, Value, Variable
 
 
 def accept_range(x: Value, place: Place, low: Value, high: Value, zero: bool = True) -> Value:
@@ -23,10 +23,6 @@ def accept_real(x: Value, place: Place, infinite: bool) -> Value:
     if x.lane.kind == "f":
         place.refuse(~(x.equals(x) if infinite else x.unary("fabs") < math.inf))
     return x
-
-
-def convert(x: Value, place: Place, lane: Lane) -> Value:
-    return x.to(lane)
 
 
 def add(x: Value, place: Place, term: Value) -> Value:
@@ -48,6 +44,28 @@ def shrink(x: Value, place: Place, factor: Value) -> Value:
 
 def divide(x: Value, place: Place, divisor: Value) -> Value:
     return x.to(F64) / divisor
+
+
+def nearest_quotient(
+    x: Value, place: Place, divisor: Array, inverse: Value, low: Value, high: Value, sure: Value
+) -> Value:
+    """The int32 nearest to `clamp(x / divisor)`, as if divided in float64.
+
+    Multiplying by `inverse` is much quicker, and agrees where it lands within `sure` of an integer.
+    """
+    product = clamp(x.to(inverse.lane) * inverse, place, low, high)
+    rounded = product.unary("rint")
+    quotient = Variable(rounded.to(I32))
+    with x.writer.builder.if_then(
+        ((product - rounded).unary("fabs") > sure).any().raw, likely=False
+    ):
+        exact = x.to(F64) / divisor.load(place.channel, x.count)
+        quotient.set(clamp(exact, place, low.to(F64), high).nearest(I32))
+    return quotient.get()
+
+
+def nearest(x: Value, place: Place, lane: Lane) -> Value:
+    return x.nearest(lane)
 
 
 def sign(x: Value, place: Place) -> Value:

@@ -25,7 +25,7 @@ def peak(tiling: Tiling, macs: float) -> tuple[Callable[[], object], int]:
 
     def run() -> object:
         table = np.array([[step.function, step.constants, out.shape[1]]], np.int64)
-        return driver.entry()(table, x, out, out, np.zeros(1, np.int64), len(x), 0)
+        return driver.entry()(table, x, out, out, np.zeros(0, np.int64), len(x), 0)
 
     lanes = instruction.lanes if tiling.along else panels(instruction, False)[0]
     return run, int(_TURNS * len(x) * lanes * macs)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from macsim.kernels.step import LINE, Constant, Op, round_up
 from macsim.kernels.tiles import UNLIMITED, Plane, Tiling, tiled
 from macsim.kernels.vectors import I8, I16, I32, I64, U8, U16, Lane
 
-_TABLE_BYTES = 2**14
+_MOST_TABLES = 256  # Their number then fits a byte, and all of them the nearest cache.
 
 
 class Span(NamedTuple):
@@ -70,7 +70,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Plan:
-    """`build` packs the weights, given what the sums start from. `macs` is those in a turn's lane."""
+    """`build` packs the weights, given what the sums start from. A lane does `macs` a turn."""
 
     name: str
     tiling: Tiling
@@ -93,8 +93,7 @@ def plans(problem: Problem) -> Iterator[Plan]:
             yield from _paired(problem, Paired.of(words))
         if processor.has_vnni():
             yield from _paired(problem, Paired.of(Vnni(U8, I8, I32, *tile)))
-        entries = 64 if processor.features() >= processor.AVX512 | {"avx512vbmi"} else 16
-        yield from _lookups(problem, Lookup(U16, U8, I32, *tile, entries))
+        yield from _lookups(problem, Lookup.here())
     for lane in (I16, I32, I64):
         if lane.bits <= problem.total.bits:
             yield from _whole(problem, portable(lane, problem.total, rows=4))
@@ -134,6 +133,8 @@ def _whole(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
     proof = f"a product lies in {products.low}..{products.high}"
     if instruction.partial:
         period = products.copies_in(instruction.partial) // 2
+        if period < 16:  # Widened this often, the wider sums are better off in registers too.
+            instruction = replace(instruction, rows=3)
         proof += f", so 16-bit sums are widened every {period * instruction.group} inputs"
 
     def build(tiling: Tiling, start: Codes) -> Product:
@@ -173,12 +174,9 @@ def _split(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
         steps = [operands.digits(depth, counts[0], bits[0])] if counts[0] > 1 else []
         return Product(before, lane, [*steps, tiled(tiling, [*matrices, rest], start)], [])
 
-    if (
-        problem.xs.times(problem.w).copies_in(I32) > 2**10
-        and problem.w.within(I16)
-        and problem.x.bits <= 16
-    ):
-        return
+    narrow = problem.x.bits <= 16 and problem.w.within(I16)
+    if narrow and problem.xs.times(problem.w).copies_in(I32) > 2**10:
+        return  # Whole operands already run long passes.
     for counts in ((2, 1), (1, 2), (3, 1), (1, 3), (2, 2)):
         if (offset := _offset(problem, I32 if counts[0] > 1 else I16)) is None:
             continue
@@ -191,7 +189,7 @@ def _split(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
         )
         if most and x.within(I16) and w.within(I16):
             tiling = Tiling(instruction, problem.total, most_turns=most, planes=planes)
-            proof = f"x is split into {counts[0]} digit(s) and w into {counts[1]}, for {instruction.name}"
+            proof = f"{instruction.name} takes x in {counts[0]} digit(s) and w in {counts[1]}"
             cycles = tiling.cycles(depth, neurons) + depth / 4
             made = partial(build, tiling, offset, counts, (x_bits, w_bits))
             yield Plan("split", tiling, cycles, instruction.group / len(planes), proof, made)
@@ -238,9 +236,8 @@ def _lookups(problem: Problem, instruction: Lookup) -> Iterator[Plan]:
     def build(tiling: Tiling, group: int, start: Codes) -> Product:
         turns = -(-depth // group)
         ranks = np.zeros((group * turns, neurons), np.uint8)
-        ranks[:depth] = (
-            problem.weights.astype(np.uint8) - np.uint8(w.low % 256)
-        ) >> problem.spacing - 1
+        ranks[:depth] = problem.weights.astype(np.uint8) - np.uint8(w.low % 256)
+        ranks //= problem.spacing
         index, tables = np.zeros((turns, neurons), np.uint8), np.zeros((1, 1), np.int64)
         one = np.outer(
             range(x.min, x.max + 1, x.spacing), w.low + problem.spacing * np.arange(levels)
@@ -260,15 +257,11 @@ def _lookups(problem: Problem, instruction: Lookup) -> Iterator[Plan]:
 
     for group in itertools.count(1):
         most = group * spread
-        if (
-            levels**group > instruction.entries
-            or x.levels**group * instruction.entries > _TABLE_BYTES
-            or most > U8.max
-        ):
+        if levels**group > instruction.entries or x.levels**group > _MOST_TABLES or most > U8.max:
             return
         tiling = Tiling(
             instruction, problem.total, most_turns=U16.max // most, period=U8.max // most
         )
-        cycles = tiling.cycles(-(-depth // group), neurons) + depth / 12 + 8
-        proof = f"{group} product(s) make an entry of at most {most}, in tables of {instruction.entries}"
+        cycles = tiling.cycles(-(-depth // group), neurons) + depth / 24 + 4
+        proof = f"a table of {instruction.entries} holds sums of {group}, each at most {most}"
         yield Plan(instruction.name, tiling, cycles, group, proof, partial(build, tiling, group))

@@ -32,11 +32,6 @@ def vector_ports() -> int:
     return 4 if "sse4a" in features() else 2 if vector_bits() == 512 else 3
 
 
-def panel_bytes() -> int:
-    """The most weights that a tile should stream through before the next tile meets them again."""
-    return 2**15 if vector_bits() == 512 else 2**14
-
-
 def vector_bits() -> int:
     """The width of the widest integer vector."""
     return 512 if features() >= AVX512 else 256 if features() >= AVX2 else 128

@@ -11,12 +11,15 @@ from numpy.typing import ArrayLike
 from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac
 from macsim.fixed.arrays import Codes, integers
-from macsim.kernels import lowering
+from macsim.kernels import lowering, unpacked
 from macsim.kernels.peak import peak
 from macsim.kernels.pool import check_threads
 from macsim.kernels.program import Product, Program
+from macsim.kernels.step import Op
 from macsim.kernels.strategy import Chooser, Strategy, result_lane
 from macsim.kernels.vectors import Lane
+
+_INT32 = np.dtype(np.int32)
 
 
 class Prepared:
@@ -75,7 +78,7 @@ class Prepared:
         return _batched(codes, self.shape, lambda rows: program(rows, codes))
 
     def _program(self, product: Product, source: np.dtype[Any], target: np.dtype[Any]) -> Program:
-        parts = [*lowering.check_codes(self.mac.x, Lane.of(source)), product]
+        parts: list[Op | Product] = [*lowering.check_codes(self.mac.x, Lane.of(source)), product]
         explain = partial(self.mac.x.check, name="x")
         return Program(parts, source, self.shape[0], target, explain, self._threads)
 
@@ -142,7 +145,21 @@ def matmul(x: ArrayLike, weights: ArrayLike, mac: Mac, bias: ArrayLike | None = 
     >>> matmul([[7, 7, -8]], [7, 7, 7], Mac("int4", "int4", acc="int7"))  # 49, 63 (saturated), 7
     array([7], dtype=int32)
     """
-    return Prepared(weights, mac, bias)(x)
+    codes, given = integers(x, "x"), integers(weights, "weights")
+    rows = math.prod(codes.shape[:-1])
+    if not (isinstance(mac, Mac) and mac.acc is None and unpacked.pays(rows, given)):
+        return Prepared(given, mac, bias)(codes)
+    shape, matrix, start = _checked(given, mac, bias)
+    # The formats alone often prove that int32 will do, with no look at the weights.
+    most = len(matrix) * max(map(abs, mac.product_range))
+    small = most < 2**31 and (
+        bias is None or most + max(int(start.max(initial=0)), -int(start.min(initial=0))) < 2**31
+    )
+    dtype = _INT32 if small else result_lane(mac.accumulator(matrix, start)).dtype
+    if dtype.kind == "u":
+        return Prepared(given, mac, bias)(codes)
+    mac.x.check(codes, "x")
+    return _batched(codes, shape, lambda some: unpacked.multiply(some, matrix, start, dtype))
 
 
 def dot(x: ArrayLike, w: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> np.integer[Any]:

@@ -15,17 +15,21 @@ from numpy.typing import NDArray
 from macsim.errors import MacsimError
 from macsim.kernels import driver, pool
 from macsim.kernels.elementwise import elementwise
-from macsim.kernels.step import LINE, Op, Step, aligned_zeros, round_up
+from macsim.kernels.step import LINE, Op, Step, aligned, aligned_zeros, round_up
 from macsim.kernels.vectors import Lane
 
-_BLOCK_ROWS = 48  # Whole tiles of every height, and enough to pay for fetching the weights.
+_TILE_ROWS = 12  # Whole tiles of every height.
+_BLOCK_ROWS = 48  # Enough to pay for fetching the weights.
 _FLAT_BLOCK_ROWS = 2**15
-_SCRATCH_BYTES = 2**22  # Each half's limit, unless a single row needs more.
+_SCRATCH_BYTES = 2**20  # Each half's limit, unless a single row needs more.
+_SLACK = 2 * LINE  # A step may read a vector that starts at the end of the last row.
+_ALIGNED_BYTES = 2**16  # A larger output starts on a cache line, so that no store straddles two.
 _COPY_BYTES = 2**22
 _CYCLES_A_THREAD = 200_000  # About twice what it costs to wake one.
 
 _LEAST_ROWS = 4  # Fewer take about as long, since they wait for the weights.
 
+_BYTE, _ALONE = np.dtype(np.uint8), np.zeros(0, np.int64)
 _local = threading.local()
 
 
@@ -62,15 +66,22 @@ class Program:
         self._cost = sum(step.cost for step in self._steps)
         self._strides = [_padded(step.channels * step.lane.size) for step in self._steps[:-1]]
         self._widest = max(self._strides, default=LINE)
-        self._block = max(1, min(_BLOCK_ROWS, _SCRATCH_BYTES // self._widest))
+        fitting = max(1, min(_BLOCK_ROWS, _SCRATCH_BYTES // self._widest))
+        self._block = fitting - fitting % _TILE_ROWS or fitting
         if channels is None:
             self._block, self._widest = _FLAT_BLOCK_ROWS, 0
+        worth_sharing = 2 * _CYCLES_A_THREAD / max(self._cost, 1e-9)
+        self._rows_for_threads = worth_sharing if worth_sharing > _LEAST_ROWS else 1
         self._link()
 
     def _link(self) -> None:
+        self._entry = driver.entry()
         strides = [*self._strides, self._outputs * self._target.itemsize]
         lines = zip(self._steps, strides, strict=True)
         self._table = np.array([(s.function, s.constants, stride) for s, stride in lines], np.int64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_entry"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -81,7 +92,10 @@ class Program:
         rows, channels = x.shape
         if channels != self._inputs:
             raise MacsimError(f"x has {channels} elements in a row; give {self._inputs}")
-        out = np.empty((rows, self._outputs), self._target)
+        if (size := rows * self._outputs * self._target.itemsize) < _ALIGNED_BYTES:
+            out = np.empty((rows, self._outputs), self._target)
+        else:
+            out = aligned(np.empty(size + LINE, np.uint8)).view(self._target).reshape(rows, -1)
         if x.dtype == self._source and x.flags.c_contiguous:
             accepted = self._run(x, out)
         else:
@@ -102,28 +116,28 @@ class Program:
         raise MacsimError("x is beyond float64, or changed during the call; pass a float64 copy")
 
     def _run(self, x: NDArray[Any], out: NDArray[Any]) -> bool:
-        rows, block, cursor = len(x), self._block, np.zeros(1, np.int64)
-        x, out, half = x.view(np.uint8), out.view(np.uint8), min(rows, block) * self._widest
+        rows, block, table, parts = len(x), self._block, self._table, 0
+        x, out = x.view(_BYTE), out.view(_BYTE)
+        half = (rows if rows < block else block) * self._widest + _SLACK
+        if rows < self._rows_for_threads:
+            return self._entry(table, x, out, _scratch(half), _ALONE, block, 0)
 
-        parts = 0
-
-        def work() -> bool:
-            return driver.entry()(self._table, x, out, _scratch(half), cursor, block, parts)
-
-        threads = int(max(rows, _LEAST_ROWS) * self._cost) // _CYCLES_A_THREAD
-        if threads < 2 or (threads := min(threads, self._threads or pool.size())) < 2:
-            return work()
+        wanted = int(max(rows, _LEAST_ROWS) * self._cost) // _CYCLES_A_THREAD
+        threads, last = max(1, min(wanted, self._threads or pool.size())), self._steps[-1]
         if (
-            self._steps[-1].divisible
+            threads > 1
+            and last.divisible
             and rows < threads * block
-            and self._steps[-1].cost > 0.9 * self._cost
+            and last.cost > 0.9 * self._cost
         ):
             parts = (2 * threads - 1).bit_length()  # Each thread then streams only its own weights.
-        elif rows < 2:
-            return work()
         else:
-            block = min(block, round_up(rows, threads) // threads)
-        return pool.share(work, threads)
+            threads = max(1, min(threads, rows))
+            block = max(1, min(block, -(-rows // threads)))
+        cursor = np.zeros(1, np.int64)
+        return pool.share(
+            lambda: self._entry(table, x, out, _scratch(half), cursor, block, parts), threads
+        )
 
 
 def _readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -141,19 +155,22 @@ def _fuse(
         if isinstance(part, Op):
             ops.append(part)
             continue
-        steps += [elementwise(ops + part.before, lane, part.operand, channels), *part.steps]
+        steps += [
+            elementwise(ops + part.before, lane, part.operand, channels, (bool(steps), True)),
+            *part.steps,
+        ]
         ops, lane, channels = list(part.after), steps[-1].lane, steps[-1].channels
     if ops or lane != target or not steps:
-        steps.append(elementwise(ops, lane, target, channels))
+        steps.append(elementwise(ops, lane, target, channels, (bool(steps), False)))
     return steps
 
 
 def _padded(size: int) -> int:
     """An odd number of cache lines, so that the rows of a tile do not evict each other.
 
-    At least half a line is spare, which a step may read.
+    At least eight bytes are spare, which the step that reads the row may clear.
     """
-    return round_up(size + LINE // 2, LINE) | LINE
+    return round_up(size + 8, LINE) | LINE
 
 
 def _scratch(half: int) -> NDArray[np.uint8]:
@@ -161,6 +178,6 @@ def _scratch(half: int) -> NDArray[np.uint8]:
     scratch: NDArray[np.uint8] | None = getattr(_local, "scratch", None)
     if scratch is None or scratch.shape[1] < half:
         scratch = aligned_zeros(2 * half).reshape(2, half)
-        if half <= _SCRATCH_BYTES:
+        if half <= _SCRATCH_BYTES + _SLACK:
             _local.scratch = scratch
     return scratch

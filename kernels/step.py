@@ -33,11 +33,14 @@ def round_up(number: int, multiple: int) -> int:
     return number + -number % multiple
 
 
-def aligned_zeros(size: int) -> NDArray[np.uint8]:
-    """Bytes that start on a cache line."""
-    memory = np.zeros(size + LINE, np.uint8)
+def aligned(memory: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """All but `LINE` of these bytes, starting on a cache line."""
     skip = -memory.ctypes.data % LINE
-    return memory[skip : skip + size]
+    return memory[skip : skip + len(memory) - LINE]
+
+
+def aligned_zeros(size: int) -> NDArray[np.uint8]:
+    return aligned(np.zeros(size + LINE, np.uint8))
 
 
 class Constant:
@@ -133,18 +136,23 @@ class Place:
     def refuse(self, flags: Value) -> None:
         """Make the step report bad input if any of `flags` is set."""
         flags = flags if self.mask is None else flags & self.mask
-        bits = self.block.writer.builder.bitcast(flags.raw, Lane("u", flags.count).type())
         seen = self.block.refused
-        seen.set(seen.get() | Value(flags.writer, bits, Lane("u", flags.count)))
+        seen.set(seen.get() | flags.any())
+
+    def bind(self, ops: Iterable[Op], count: int) -> list[Op]:
+        """`ops` with their constants loaded for `count` channels from here."""
+
+        def loaded(item: object) -> object:
+            if isinstance(item, Array) and item.dimensions == 1:
+                return item.load(self.channel, count)
+            return item
+
+        return [Op(op.function, **{k: loaded(v) for k, v in op.arguments.items()}) for op in ops]
 
     def apply(self, ops: Iterable[Op], x: Value) -> Value:
         """Put `x` through `ops`, each of which is given its constants for these channels."""
-        for op in ops:
-            arguments = dict(op.arguments)
-            for name, item in arguments.items():
-                if isinstance(item, Array) and item.dimensions == 1:
-                    arguments[name] = item.load(self.channel, x.count)
-            x = op.function(x, self, **arguments)
+        for op in self.bind(ops, x.count):
+            x = op.function(x, self, **op.arguments)
         return x
 
 

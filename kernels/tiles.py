@@ -17,6 +17,8 @@ Rows of x come from a program's scratch, where they are padded to whole cache li
 turn may read past the last input, but only into padding, and only to multiply it by zero.
 """
 
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,23 +30,24 @@ from macsim.kernels import processor
 from macsim.kernels.instructions import Instruction
 from macsim.kernels.packing import pack, panels, spans, turn_depth
 from macsim.kernels.step import Array, Block, Constant, Op, Place, Step, round_up
-from macsim.kernels.vectors import U8, Lane, Pointer, Value, Variable
+from macsim.kernels.vectors import U8, Cell, Lane, Pointer, Value, Variable
 
 UNLIMITED = 2**40
+_PANEL_BYTES = 2**16  # The most weights that a tile passes before the next meets them again.
 CIRCLE = 32  # The turns whose operands a run for the peak rate goes round.
 
 
 class Plane(NamedTuple):
-    """A digit of x, `offset` bytes into a row, against `weights[index]`, worth `2**shift`."""
+    """A digit of x, `offset` bytes into a row, against `weights[matrix]`, worth `2**shift`."""
 
     offset: int = 0
-    index: int = 0
+    matrix: int = 0
     shift: int = 0
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How an instruction is to be used. A pass has at most `most_turns`, and outputs are `total`."""
+    """How to use an instruction. A pass has at most `most_turns`, and outputs are `total`."""
 
     instruction: Instruction
     total: Lane
@@ -73,7 +76,7 @@ class Tiling:
             * instruction.vector_bytes
             * (1 if self.along else instruction.vectors)
         )
-        most = min(self.most_turns, processor.panel_bytes() // panel)
+        most = min(self.most_turns, _PANEL_BYTES // panel)
         even = -(-turns // -(-turns // most))
         return min(round_up(even, self.period), most) if self.period < even else even
 
@@ -107,13 +110,13 @@ def tiled(
             size += len(blocks[-1])
         x = turn * rows * instruction.x.size
         count = min(length, turns - turn)
-        passes += [(x + one.offset, places[one.index], count, one.shift) for one in tiling.planes]
+        passes += [(x + one.offset, places[one.matrix], count, one.shift) for one in tiling.planes]
     loop = _op(tiling, blocks, start, tables, passes, neurons)
     return Step(loop, neurons, tiling.total, tiling.cycles(depth, neurons), divisible=True)
 
 
 def circling(tiling: Tiling, turns: int) -> tuple[Step, int]:
-    """One tile that goes round a few turns' operands for `turns`, and the bytes in its rows of x."""
+    """One tile that goes round the same few operands for `turns`, and the bytes in a row of x."""
     instruction = tiling.instruction
     neurons, reach = panels(instruction, tiling.along)[0], CIRCLE * instruction.words
     weights = np.random.default_rng(0).integers(0, 16, reach * instruction.vectors * 64, np.uint8)
@@ -208,24 +211,30 @@ class _Loops:
             instruction.partial or self.along or self.shifts or self.total != instruction.sums
         )
 
-        def output(r: int, c: int, result: int) -> tuple[Pointer, Value, Value | None]:
-            at = neuron + (c * across + result * lanes)
-            mask = writer.first(self.neurons - at, lanes) if width == across > 1 else None
-            return block.target + (row + r) * block.target_stride + at * self.total.size, at, mask
+        offset = neuron * self.total.size
 
-        def so_far(r: int, c: int, result: int) -> Value:
-            place, at, mask = output(r, c, result)
+        def outputs(r: int) -> Pointer:
+            return block.target + (row + r) * block.target_stride + offset
+
+        def mask(at: int) -> Value | None:
+            return writer.first(self.neurons - neuron - at, lanes) if width == across > 1 else None
+
+        def so_far(r: int) -> Callable[[int], Value]:
+            """What the sums of a row's neurons, from one on, are to be added to."""
             if lossy:
-                return self.start.load(at, lanes)
-            place = place.unless(current.first, self.start.start + at * self.total.size)
-            before = place.load(self.total, lanes, mask)
-            if self.row_term:
-                term = (block.source + (row + r) * block.source_stride).load(self.total)
-                before -= current.first.choose(term, 0)
-            return before
+                return lambda at: self.start.load(neuron + at, lanes)
+            before = outputs(r).unless(current.first, self.start.start + offset).pinned()
+            term = (block.source + (row + r) * block.source_stride).load(self.total)
+            lost = current.first.choose(term, 0) if self.row_term else 0
+            return lambda at: (
+                (before + at * self.total.size).load(self.total, lanes, mask(at)) - lost
+            )
 
         zeros = instruction.zeros(writer, instruction.partial or instruction.sums)
-        sums = {cell: Variable(so_far(*cell, 0) if seeded else zeros) for cell in cells}
+        sums: dict[tuple[int, int], Variable] = {}
+        for r in range(height):
+            first = so_far(r) if seeded else lambda at: zeros
+            sums |= {(r, c): Variable(first(c * across)) for c in range(columns)}
         events = {cell: Variable(zeros) for cell in cells if self.counts}
         lines = [(current.inputs + (row + r) * block.source_stride).pinned() for r in range(height)]
         word = instruction.vector_bytes if self.along else instruction.word.size
@@ -249,8 +258,14 @@ class _Loops:
                     for c in range(columns):
                         self._accumulate(sums[r, c], events.get((r, c)), x, w[c])
 
+        wide: dict[tuple[int, int], list[Cell | Variable]]
         if instruction.partial:
-            wide = {cell: [Variable(v.like(0)) for v in instruction.widen(zeros)] for cell in cells}
+            empty = [vector.like(0) for vector in instruction.widen(zeros)]
+            if len(cells) * (1 + len(empty)) + columns + 2 <= instruction.registers:
+                wide = {cell: [Variable(one) for one in empty] for cell in cells}
+            else:
+                memory, slots = writer.stack(64 * len(cells) * len(empty)), itertools.count(0, 64)
+                wide = {cell: [Cell(memory + next(slots), one) for one in empty] for cell in cells}
             with writer.loop(0, current.turns, self.period) as begin:
                 turns(begin, (begin + self.period).least(current.turns))
                 for cell in cells:
@@ -263,13 +278,17 @@ class _Loops:
             turns(0, current.turns)
             wide = {cell: [(events or sums)[cell]] for cell in cells}
 
-        for cell in cells:
-            for k, result in enumerate(instruction.finish([kept.get() for kept in wide[cell]])):
-                value = (result.sum() if self.along else result).to(self.total)
-                if self.shifts:
-                    value <<= current.shift
-                place, _, mask = output(*cell, k)
-                place.store(value if seeded else so_far(*cell, k) + value, mask)
+        for r in range(height):
+            place, before = outputs(r).pinned(), None if seeded else so_far(r)
+            for c in range(columns):
+                for k, result in enumerate(instruction.finish([one.get() for one in wide[r, c]])):
+                    at = c * across + k * lanes
+                    value = (result.sum() if self.along else result).to(self.total)
+                    if self.shifts:
+                        value <<= current.shift
+                    (place + at * self.total.size).store(
+                        before(at) + value if before else value, mask(at)
+                    )
 
     def _inputs(self, word: Pointer) -> Value:
         if self.along:

@@ -111,7 +111,7 @@ class Value:
             top = (self * 2.0**-32).unary("trunc")
             return (top.to(I64).to(lane) << 32) + (self - top * 2.0**32).to(I64)
         if old.kind == "f":
-            name = "fpext" if lane.kind == "f" else "fptosi"
+            name = "fptosi" if lane.kind != "f" else "fpext" if lane.bits > old.bits else "fptrunc"
         elif lane.kind == "f":
             name = "sitofp" if old.kind == "i" else "uitofp"
         else:
@@ -140,6 +140,20 @@ class Value:
     def saturating_add(self, other: Value) -> Value:
         name = f"llvm.sadd.sat.{self.lane.suffix(self.count)}"
         return self.writer.call(name, self.lane, self.count, self.raw, other.raw)
+
+    def any(self) -> Value:
+        """Whether any of these flags is set."""
+        bits = Lane("u", self.count)
+        return ~Value(self.writer, self.writer.builder.bitcast(self.raw, bits.type()), bits).equals(
+            0
+        )
+
+    def nearest(self, lane: Lane) -> Value:
+        """The nearest integer, with ties to even. It must fit `lane`."""
+        if lane != I32:
+            return self.unary("rint").to(lane)
+        name = f"llvm.lrint.{lane.suffix(self.count)}.{self.lane.suffix(self.count)}"
+        return self.writer.call(name, lane, self.count, self.raw)
 
     def sum(self) -> Value:
         name = f"llvm.vector.reduce.add.{self.lane.suffix(self.count)}"
@@ -270,6 +284,20 @@ class Variable:
         self._builder.store(value.raw, self._slot)
 
 
+class Cell:
+    """A vector that a loop changes, kept in memory. Spilling a register would cost more."""
+
+    def __init__(self, place: Pointer, first: Value) -> None:
+        self._place, self._first = place, first
+        self.set(first)
+
+    def get(self) -> Value:
+        return self._place.load(self._first.lane, self._first.count)
+
+    def set(self, value: Value) -> None:
+        self._place.store(value)
+
+
 class Writer:
     """The function being written."""
 
@@ -278,6 +306,12 @@ class Writer:
 
     def number(self, number: float, lane: Lane = I64) -> Value:
         return Value(self, lane.type()(float(number) if lane.kind == "f" else number), lane)
+
+    def stack(self, size: int) -> Pointer:
+        """Memory that starts on a cache line, and that LLVM will not turn into registers."""
+        memory = cgutils.alloca_once(self.builder, ir.ArrayType(I8.type(), size), zfill=False)
+        memory.align = 64
+        return Pointer.at(Value(self, self.builder.ptrtoint(memory, I64.type()), I64)).pinned()
 
     def indices(self, count: int, lane: Lane = I64) -> Value:
         """The vector 0, 1, 2, ..."""

@@ -30,7 +30,9 @@ def integers(data: ArrayLike, name: str) -> Codes:
     array = _array(data, name)
     if array.dtype.kind in "iu":
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-    if array.dtype.kind == "b" or array.size == 0:
+    if array.dtype.kind == "b":
+        return array.view(np.uint8)
+    if array.size == 0:
         return array.astype(np.uint8)
     if not isinstance(data, np.ndarray) or array.dtype.kind == "O":
         # NumPy turns Python integers that span int64 and uint64 into floats or objects.
@@ -48,10 +50,12 @@ def integers(data: ArrayLike, name: str) -> Codes:
 
 def numbers(data: ArrayLike, name: str) -> NDArray[Any]:
     """`data` as an array of integers or floats, without a copy where it already is one."""
-    array = _array(data, name)
+    array = data if type(data) is np.ndarray else _array(data, name)
     if array.dtype.kind in "iuf":
         return array
-    if array.dtype.kind in "bO":
+    if array.dtype.kind == "b":
+        return array.view(np.uint8)
+    if array.dtype.kind == "O":
         try:
             return array.astype(np.float64)
         except (TypeError, ValueError, OverflowError):
@@ -73,6 +77,9 @@ def finite(data: ArrayLike, name: str) -> NDArray[Any]:
 def bounded(data: ArrayLike, name: str, low: int, high: int, what: str = "") -> Codes:
     """Like `integers`, and refuse an element outside `low..high`, the range of `what`."""
     array = integers(data, name)
+    size, signed = 8 * array.itemsize, array.dtype.kind == "i"
+    if low <= -(1 << size - 1) * signed and (1 << size - signed) - 1 <= high:
+        return array  # Its type holds nothing else.
     if array.size and not low <= int(array.min()) <= int(array.max()) <= high:
         where, index = place(name, (array < low) | (array > high))
         limits = f"{what} ({low} to {high})" if what else f"the range {low} to {high}"

@@ -1,12 +1,13 @@
 """The specification of a multiply-accumulate, and the proof of its accumulator's range."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from macsim.errors import MacsimError
-from macsim.fixed.arrays import Codes, integers, per_channel
+from macsim.fixed.arrays import Codes, frozen, integers, per_channel
 from macsim.fixed.formats import MAX_BITS, Format, bits_needed
 from macsim.fixed.modes import Overflow, Rounding, check_modes
 
@@ -28,15 +29,26 @@ class Survey:
     def of(cls, weights: "Codes | Survey") -> "Survey":
         if isinstance(weights, Survey):
             return weights
-        total, positive = np.zeros((2, weights.shape[1]), np.int64)
-        # In blocks that stay in cache, and whose sums fit a type that NumPy adds quickly.
-        wide = {1: np.int16, 2: np.int32}.get(weights.itemsize, np.int64)
-        block = 128 if weights.shape[1] >= 64 else 2**14
-        for top in range(0, len(weights), block):
-            part = weights[top : top + block].astype(wide if block == 128 else np.int64)
-            total += part.sum(axis=0, dtype=part.dtype)
-            positive += np.maximum(part, 0, out=part).sum(axis=0, dtype=part.dtype)
-        return cls(len(weights), positive, total - positive)
+        depth, neurons = weights.shape
+        # NumPy adds long rows quickly, so several short ones are laid end to end.
+        fold = max(1, min(1024 // max(neurons, 1), depth // 128))
+        whole = depth - depth % fold
+        folded = weights[:whole].reshape(whole // fold, fold * neurons)
+        sums = _signed_sums(folded).reshape(2, fold, neurons).sum(axis=1)
+        total, positive = sums + _signed_sums(weights[whole:])
+        return cls(depth, positive, total - positive)
+
+
+def _signed_sums(weights: Codes) -> Codes:
+    """Each column's sum, and the sum of its positive weights."""
+    sums = np.zeros((2, weights.shape[1]), np.int64)
+    # In blocks that stay in cache, and whose sums fit a narrow type.
+    wide = {1: np.int16, 2: np.int32}.get(weights.itemsize, np.int64)
+    for top in range(0, len(weights), 128):
+        part = weights[top : top + 128].astype(wide)
+        sums[0] += part.sum(axis=0, dtype=wide)
+        sums[1] += (part + np.abs(part) >> 1).sum(axis=0, dtype=wide)
+    return sums
 
 
 @dataclass(frozen=True, init=False)
@@ -90,7 +102,7 @@ class Mac:
         """How many low bits each product loses. If negative, how many zeros it gains."""
         return self.x.frac + self.w.frac - self.frac
 
-    @property
+    @cached_property
     def product_range(self) -> tuple[int, int]:
         """The lowest and highest product of two codes, before any rounding."""
         corners = [x * w for x in (self.x.min, self.x.max) for w in (self.w.min, self.w.max)]
@@ -98,7 +110,9 @@ class Mac:
 
     def check_bias(self, bias: ArrayLike | None, neurons: int) -> Codes:
         """One accumulator code for each neuron, from as many, from one for all, or from None."""
-        codes = integers(0 if bias is None else bias, "bias")
+        if bias is None:
+            return frozen(np.zeros(neurons), np.int64)
+        codes = integers(bias, "bias")
         if self.acc is not None:
             self.acc.check(codes, "bias")
         wide = np.uint64 if codes.size and int(codes.max()) >= 2**63 else np.int64
@@ -140,12 +154,13 @@ class Mac:
         """`acc` if given, or else the narrowest format that no input can overflow."""
         if self.acc is not None:
             return self.acc
-        low, high = self.reach(weights, bias)
+        survey = Survey.of(weights)
+        low, high = self.reach(survey, bias)
         signed = self.x.signed or self.w.signed or low < 0
         bits = bits_needed(low, high, signed)
         if bits > MAX_BITS:
             raise MacsimError(
-                f"an exact sum of {Survey.of(weights).depth} products of {self.x} and {self.w} needs a "
+                f"an exact sum of {survey.depth} products of {self.x} and {self.w} needs a "
                 f"{bits}-bit accumulator, and the limit is {MAX_BITS} bits; "
                 "use narrower operands, or give the Mac an `acc` that rounds or saturates"
             )

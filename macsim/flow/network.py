@@ -5,19 +5,22 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
 from macsim.errors import MacsimError
-from macsim.fixed.arrays import Codes, Values
+from macsim.fixed.arrays import Codes, Values, finite, numbers
 from macsim.flow.progress import Progress, silent
 from macsim.network import IntegerNetwork, Model, golden
-from macsim.network.interface import labels_of
+from macsim.network.interface import as_rows, labels_of
 
 if TYPE_CHECKING:
     from macsim.kernels import CompiledNetwork
 
 Engine: TypeAlias = Literal["kernel", "golden", "cycle", "rtl"]
+
+_PREDICT_VALUES = 2**20
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,16 @@ class Network(IntegerNetwork):
         self, x: ArrayLike, engine: Engine = "kernel", *, arch: Vector | str = DEFAULT_ARCH
     ) -> NDArray[Any]:
         """Each row's class label: that of its first largest output."""
-        return labels_of(self.run(x, engine, arch=arch), self.classes)
+        rows = as_rows(numbers(x, "x"), self.inputs)
+        block = max(1, _PREDICT_VALUES // self.outputs)
+        if engine != "kernel" or len(rows) <= block:
+            return labels_of(self.run(rows, engine, arch=arch), self.classes)
+        # A block at a time, so that the scores of all rows are never held at once.
+        finite(rows, "x")
+        labels = np.empty(len(rows), np.asarray(self.classes or [0]).dtype)
+        for start in range(0, len(rows), block):
+            labels[start : start + block] = self.predict(rows[start : start + block])
+        return labels
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a `.macsim` file, which `macsim.load` reads back."""

@@ -30,6 +30,16 @@ def dot(x: Sequence[int], w: Sequence[int], mac: Mac, bias: int = 0) -> int:
     return total
 
 
+def overflows(x: Sequence[int], w: Sequence[int], mac: Mac, bias: int = 0) -> int:
+    """At how many additions the overflow rule changes one neuron's sum."""
+    count = 0
+    for code, weight in zip(x, w, strict=True):
+        plain = bias + rescale(code * weight, mac.shift, mac.rounding)
+        bias = dot([code], [weight], mac, bias)
+        count += bias != plain
+    return count
+
+
 def matmul(x: ArrayLike, weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> Codes:
     """The accumulators `[rows][neurons]` for `x[rows][inputs]` and `weights[inputs][neurons]`."""
     rows, matrix = mac.x.check(x, "x"), mac.w.check(weights, "weights")

@@ -15,6 +15,8 @@ Label: TypeAlias = bool | int | float | str
 
 def as_rows(x: NDArray[Any], inputs: int, name: str = "x") -> NDArray[Any]:
     """`x` as `[rows][inputs]`. It may be one row, and a row may have any shape of that size."""
+    if x.ndim == 2 and x.shape[1] == inputs:
+        return x
     if x.ndim >= 2 and math.prod(x.shape[1:]) == inputs:
         return x.reshape(len(x), inputs)
     if x.size == inputs or (x.ndim == 1 and (inputs == 1 or x.size == 0)):

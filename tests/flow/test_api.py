@@ -130,3 +130,10 @@ def test_names_load_lazily():
         "[getattr(macsim, name) for name in macsim.__all__]; macsim.hdl.StepNeuron"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_many_rows_are_predicted_in_blocks(converted, monkeypatch):
+    net, x = converted
+    whole = net.predict(x)
+    monkeypatch.setattr("macsim.flow.network._PREDICT_VALUES", 21)
+    assert np.array_equal(net.predict(x), whole)

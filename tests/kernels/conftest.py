@@ -9,7 +9,7 @@ from macsim.kernels import casting, processor
 from macsim.kernels.processor import AVX2, AVX512
 
 PROCESSORS = {
-    "avx512_vnni": AVX512 | {"avx512vnni"},
+    "avx512_vnni": AVX512 | {"avx512vnni", "avx512vbmi"},
     "avx512": AVX512,
     "avx_vnni": AVX2 | {"avxvnni"},
     "avx2": AVX2,

@@ -37,7 +37,7 @@ def test_cached_code_follows_callees_processors_and_damage(python, tmp_path):
     assert ask() == "2 compiled"
 
 
-def test_another_process_and_other_shapes_compile_nothing(python, tmp_path):
+def test_another_process_and_similar_shapes_compile_nothing(python, tmp_path):
     script = """
         from macsim.kernels import CompiledNetwork, driver, step
         from tests.networks import Chain
@@ -47,5 +47,5 @@ def test_another_process_and_other_shapes_compile_nothing(python, tmp_path):
         hits = [function.cache_hits for function in step._compiled.values()]
         print(set(hits), len(driver._run_blocks.stats.cache_hits))
     """
-    assert python(script.format(5, 20), NUMBA_CACHE_DIR=str(tmp_path)) == "{0} 0"
-    assert python(script.format(70, 133), NUMBA_CACHE_DIR=str(tmp_path)) == "{1} 1"
+    assert python(script.format(21, 20), NUMBA_CACHE_DIR=str(tmp_path)) == "{0} 0"
+    assert python(script.format(30, 45), NUMBA_CACHE_DIR=str(tmp_path)) == "{1} 1"

@@ -9,7 +9,7 @@ from macsim.errors import MacsimError
 from macsim.fixed import ROUNDINGS, Encoding, Format
 from macsim.kernels import CompiledNetwork, apply, encode
 from macsim.network import IntegerNetwork, Requantize, Thresholds, golden
-from tests.networks import CHAINS, network, rows_for
+from tests.networks import CHAINS, Chain, network, rows_for
 
 
 def check(net):
@@ -125,3 +125,30 @@ def test_a_copy_owns_its_constants():
     for step in original._on_codes[codes.dtype]._steps:
         step._memory[:] = 0
     assert_array_equal(duplicate.run_codes(codes), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("format", "zero"), [("u8", 0), ("s12", 2000), ("s24", -5)])
+def test_encoding_beside_every_kind_of_tie(features, dtype, format, zero, rng):
+    """There the quick multiply may round the other way than the division that defines a code."""
+    encoding = Encoding(format, rng.uniform(0.001, 3, 21), zero)
+    halves = rng.integers(encoding.format.min - 2, encoding.format.max + 2, (100, 21)) + 0.5 - zero
+    ties = (halves * encoding.step).astype(dtype)
+    values = np.concatenate([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
+    assert_array_equal(encode(encoding, values), golden.encode(encoding, values))
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("shift", [15, 16, 17, 20])
+def test_requantizing_where_float32_stops_being_exact(rounding, shift, rng):
+    stage = Requantize([1, 3, 31], shift, Encoding("u8", channels=3), rounding)
+    centres = rng.integers(0, 514, (60, 1)) * 2 ** (shift - 1) // stage.multiplier
+    codes = np.concatenate([centres - 1, centres, centres + 1, [[2**31 - 1] * 3, [-(2**31)] * 3]])
+    assert_array_equal(apply(stage, codes), golden.apply(stage, codes))
+
+
+@pytest.mark.parametrize("bits", ["bipolar", "ternary", "u2", "s4", "s12", "s16"])
+def test_a_large_network_at_each_width(bits):
+    chain = Chain(0, 130, bits).dense(200, bits)
+    chain = chain.requantize(bits) if bits[-1].isdigit() else chain.thresholds(bits)
+    check(chain.dense(70, bits).network())

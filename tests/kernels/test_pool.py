@@ -56,3 +56,14 @@ with multiprocessing.get_context("spawn").Pool(1) as workers:
     print((workers.apply(prepared, [x]) == expected).all())
 """
     assert python(SETUP + script, NUMBA_NUM_THREADS="2") == "(True, 1)\nTrue"
+
+
+def test_a_few_rows_share_the_neurons_among_threads(python):
+    script = """
+w = rng.integers(-128, 128, (1500, 9001), np.int8)
+x = rng.integers(-128, 128, (3, 1500), np.int8)
+for threads in (1, 3):
+    sums = prepare(w, Mac("s8", "s8"), threads=threads)(x)
+    print((sums == x.astype(float) @ w).all(), helpers() > 0)
+"""
+    assert python(SETUP + script, NUMBA_NUM_THREADS="3") == "True False\nTrue True"

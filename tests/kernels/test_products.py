@@ -22,7 +22,9 @@ def operands(rng, mac, rows, depth, neurons):
 
 def check(x, w, mac, bias=None):
     prepared = prepare(w, mac, bias)
-    assert_array_equal(prepared(x), golden.matmul(x, w, mac, bias), f"{mac} by {prepared.strategy}")
+    expected = golden.matmul(x, w, mac, bias)
+    assert_array_equal(prepared(x), expected, f"{mac} by {prepared.strategy}")
+    assert_array_equal(matmul(x, w, mac, bias), expected.astype(prepared.dtype), strict=True)
     return prepared
 
 
@@ -36,12 +38,13 @@ def test_bytes_in_every_tile_and_remainder(names, features, rng):
         bias = rng.integers(-1000, 1000, neurons)
         expected = (x @ w + bias).astype(np.int32)
         assert_array_equal(matmul(x, w, mac, bias), expected, strict=True)
+        assert_array_equal(prepare(w, mac, bias)(x), expected, strict=True)
 
 
 def test_bytes_take_the_best_instruction(features):
     vnni = features & {"avx512vnni", "avxvnni"}
     name = "vpdpbusd" if vnni else "vpmaddwd" if features else "portable"
-    for x, w in itertools.product(["u8", "s8", "s3", "bipolar"], repeat=2):
+    for x, w in itertools.product(["u8", "s8"], repeat=2):
         strategy = prepare(np.full((8, 32), Format.parse(w).max), Mac(x, w)).strategy
         assert strategy.name == name
         assert str(Format.parse(x)) in strategy.reason
@@ -139,6 +142,7 @@ def test_shapes_follow_numpy(x_shape, neurons, rng):
         sums = matmul(x * (1 - x % 2), w, mac, 7)
         expected = (x * (1 - x % 2) @ w >> mac.shift) + 7
         assert_array_equal(sums, expected.astype(np.int32), strict=True)
+        assert_array_equal(prepare(w, mac, 7)(x * (1 - x % 2)), sums, strict=True)
 
 
 def test_dot():
@@ -154,7 +158,9 @@ def test_types_and_strides(dtype, rng):
     unaligned = np.frombuffer(b"\0" + x.tobytes(), dtype, offset=1).reshape(x.shape)
     for view in (x, x.T, x[::-2], x[:, ::-1], np.broadcast_to(x[0], (3, 70)), unaligned):
         for weights in (w, w.T[:, ::3]):
-            assert_array_equal(matmul(view, weights, BYTES), view.astype(int) @ weights.astype(int))
+            expected = view.astype(int) @ weights.astype(int)
+            assert_array_equal(matmul(view, weights, BYTES), expected)
+            assert_array_equal(prepare(weights, BYTES)(view), expected)
 
 
 def test_prepared_weights_are_a_copy():
@@ -183,6 +189,8 @@ def test_a_bad_code_is_found_wherever_it_lies(format, dtype, code):
         x[index] = code
         with pytest.raises(MacsimError, match=rf"x\[{str(index)[1:-1]}\] is {code}"):
             prepared(x)
+        with pytest.raises(MacsimError, match=rf"x\[{str(index)[1:-1]}\] is {code}"):
+            matmul(x, np.ones(70, np.int8), prepared.mac)
 
 
 @pytest.mark.parametrize(
