@@ -11,9 +11,10 @@ from macsim.kernels.networks import CompiledNetwork, apply, encode
 from macsim.kernels.pool import size as most_threads
 from macsim.kernels.processor import instruction_set
 from macsim.kernels.products import Prepared, dot, matmul, prepare, strategies
-from macsim.kernels.strategy import Strategy
+from macsim.kernels.strategy import STRATEGIES, Strategy
 
 __all__ = [
+    "STRATEGIES",
     "CompiledNetwork",
     "Prepared",
     "Strategy",

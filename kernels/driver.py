@@ -14,10 +14,29 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
 from macsim.kernels.jit import kernel
+
+
+class _Rows(numba.types.Array):  # type: ignore[misc]
+    """A matrix in C order with elements of any size, so that callers need not view it as bytes."""
+
+    def __init__(self) -> None:
+        super().__init__(numba.uint8, 2, "C", name="rows")
+
+
+register_model(_Rows)(models.ArrayModel)
+
+
+@unbox(_Rows)  # type: ignore[untyped-decorator]
+def _unbox_rows(kind: Any, array: Any, call: Any) -> Any:
+    rows = call.context.make_array(kind)(call.context, call.builder)
+    pointer = call.builder.bitcast(rows._getpointer(), call.pyapi.voidptr)
+    failed = cgutils.is_not_null(call.builder, call.pyapi.numba_array_adaptor(array, pointer))
+    return NativeValue(rows._getvalue(), is_error=failed)
 
 
 def _type_call(context: Any, address: Any, arguments: Any) -> Any:
@@ -51,8 +70,8 @@ _call, _address, _claim = map(intrinsic, (_type_call, _type_address, _type_claim
 @kernel
 def _run_blocks(
     table: NDArray[np.int64],
-    x: NDArray[np.uint8],
-    out: NDArray[np.uint8],
+    x: NDArray[Any],
+    out: NDArray[Any],
     scratch: NDArray[np.uint8],
     cursor: NDArray[np.int64],
     block: int,
@@ -70,7 +89,7 @@ def _run_blocks(
         if first >= rows:
             return True
         count = block if first + block < rows else rows - first
-        stride = x.shape[1]
+        stride = x.shape[1] * x.itemsize
         source = _address(x) + first * stride
         for step in range(steps):
             width = table[step, 2]
@@ -88,7 +107,7 @@ def _run_blocks(
 @functools.cache
 def entry() -> Callable[..., bool]:
     """`_run_blocks` without Numba's dispatch on types. Every array must be in C order."""
-    data = numba.uint8[:, ::1]
+    data = _Rows()
     types = numba.int64[:, ::1], data, data, data, numba.int64[::1], numba.int64, numba.int64
     compiled: Callable[..., bool] = _run_blocks.compile(types)  # type: ignore[attr-defined]
     return compiled

@@ -45,8 +45,8 @@ class Instruction:
 
     @property
     def word(self) -> Lane:
-        """The operands that one lane takes at a time, as one integer."""
-        return Lane("i", self.group * self.x.bits)
+        """The operands that one lane takes at a time, as one number."""
+        return self.x if self.x.kind == "f" else Lane("i", self.group * self.x.bits)
 
     @property
     def neurons(self) -> int:
@@ -81,7 +81,7 @@ class Instruction:
         return vector.load(self.word, self.lanes)
 
     def products(self, x: Value, w: Value) -> Value:
-        return x.to(self.sums) * w
+        return x * w if self.x.kind == "f" else x.to(self.sums) * w
 
     def accumulate(self, sums: Value, x: list[Value], w: list[Value]) -> Value:
         return sums + self.products(x[0], w[0])
@@ -182,8 +182,7 @@ class Paired(Grouped):
     @classmethod
     def of(cls, base: Grouped) -> "Paired":
         """With a smaller tile, to leave registers for twice the operands."""
-        rows, vectors = (6, 3) if base.lanes == 16 else (4, 2)
-        return cls(base.x, base.w, base.sums, base.lanes, rows, vectors, base)
+        return cls(base.x, base.w, base.sums, base.lanes, 4, base.vectors, base)
 
     @property
     def operations(self) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from macsim.fixed import Encoding, Format, Overflow, Rounding
 from macsim.fixed.modes import rounding_offsets
 from macsim.kernels import operations as do
 from macsim.kernels.step import Constant, Op
-from macsim.kernels.vectors import F32, F64, I32, I64, I128, Lane
+from macsim.kernels.vectors import F32, F64, I16, I32, I64, I128, Lane
 from macsim.network import ChannelStage, Requantize, Thresholds
 
 #: One integer for all channels, or one for each.
@@ -90,6 +90,12 @@ def _plus(term: Integers, lane: Lane) -> list[Op]:
     return [Op(do.add, term=Constant(term, lane))] if np.any(term) else []
 
 
+def to_integer(rounding: Rounding, lane: Lane) -> list[Op]:
+    """Round a float that `lane` holds."""
+    first = [] if rounding == "half_even" else [Op(do.round_real, rounding=rounding)]
+    return [*first, Op(do.nearest, lane=lane)]
+
+
 def _saturate_real(
     rounding: Rounding, low: Integers, high: Integers, zero: Integers, real: Lane = F64
 ) -> list[Op]:
@@ -100,8 +106,7 @@ def _saturate_real(
         return [_clamp(-(2**66), 2**66, F64), rounded, shifted, _clamp(low, high, I128)]
     # The limits are whole, so clamping before rounding gives the same code.
     lane = Lane.holding(*_ends(low, high), -reach, reach)
-    ops = [_clamp(low - zero, high - zero, real), *[rounded] * (rounding != "half_even")]
-    return [*ops, Op(do.nearest, lane=lane), *_plus(zero, lane)]
+    return [_clamp(low - zero, high - zero, real), *to_integer(rounding, lane), *_plus(zero, lane)]
 
 
 def cast_real(format: Format, rounding: Rounding, overflow: Overflow) -> list[Op]:
@@ -183,6 +188,17 @@ def _requantize(stage: Requantize, largest: int) -> list[Op]:
     # A float32 rounds only products that the clamp would catch anyway, if the limits are this near.
     if (_reach(stage.low, stage.high, zero) + 1) << int(stage.shift.max()) <= 2**24:
         scaled = slopes(np.ldexp(1.0, -stage.shift), F32)
+        ends = _reach(stage.low, stage.high, zero), *map(abs, _ends(stage.low, stage.high))
+        if max(ends) <= I16.max and product >> int(stage.shift.min()) < 2**30:
+            # One instruction saturates to 16 bits, where twice as many are clamped at once.
+            limits = _clamp(stage.low - zero, stage.high - zero, I16)
+            return [
+                scaled,
+                *to_integer(stage.rounding, I32),
+                Op(do.saturate, lane=I16),
+                limits,
+                *_plus(zero, I16),
+            ]
         return [scaled, *_saturate_real(stage.rounding, stage.low, stage.high, zero, F32)]
     if product <= EXACT_IN_FLOAT:
         # Exact, and quicker: AVX2 has no 64-bit integer multiply, arithmetic shift or minimum.

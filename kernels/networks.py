@@ -59,7 +59,7 @@ class CompiledNetwork:
             else:
                 self._parts += lowering.channel_stage(stage, format.min, format.max)
             format = stage.output.format
-        self._inputs = network.inputs
+        self._inputs, self._row = network.inputs, (network.inputs,)
         self._on_codes: dict[np.dtype[Any], Program] = {}
         self._on_values: dict[np.dtype[Any], Program] = {}
 
@@ -77,6 +77,13 @@ class CompiledNetwork:
 
     def run(self, values: ArrayLike) -> Values:
         """The outputs `[rows][outputs]` as real values, for rows of real values."""
+        # A call for one row is mostly this Python, so a usual array goes straight to its program.
+        if (
+            type(values) is np.ndarray
+            and values.shape[1:] == self._row
+            and (program := self._on_values.get(values.dtype))
+        ):
+            return program(values, values)
         x = numbers(values, "x")
         if (program := self._on_values.get(x.dtype)) is None:
             first, last = (

@@ -68,6 +68,11 @@ def nearest(x: Value, place: Place, lane: Lane) -> Value:
     return x.nearest(lane)
 
 
+def saturate(x: Value, place: Place, lane: Lane) -> Value:
+    """Into a narrower lane."""
+    return x.most(lane.min).least(lane.max).to(lane)
+
+
 def sign(x: Value, place: Place) -> Value:
     """The bipolar code."""
     return (x >= 0).choose(x.writer.number(1, I8), -1)

@@ -29,7 +29,7 @@ _CYCLES_A_THREAD = 200_000  # About twice what it costs to wake one.
 
 _LEAST_ROWS = 4  # Fewer take about as long, since they wait for the weights.
 
-_BYTE, _ALONE = np.dtype(np.uint8), np.zeros(0, np.int64)
+_ALONE = np.zeros(0, np.int64)
 _local = threading.local()
 
 
@@ -63,6 +63,7 @@ class Program:
         self._inputs = 1 if channels is None else channels
         self._steps = _fuse(parts, Lane.of(self._source), channels, Lane.of(target))
         self._outputs = self._steps[-1].channels
+        self._row_bytes = self._outputs * target.itemsize
         self._cost = sum(step.cost for step in self._steps)
         self._strides = [_padded(step.channels * step.lane.size) for step in self._steps[:-1]]
         self._widest = max(self._strides, default=LINE)
@@ -76,7 +77,7 @@ class Program:
 
     def _link(self) -> None:
         self._entry = driver.entry()
-        strides = [*self._strides, self._outputs * self._target.itemsize]
+        strides = [*self._strides, self._row_bytes]
         lines = zip(self._steps, strides, strict=True)
         self._table = np.array([(s.function, s.constants, stride) for s, stride in lines], np.int64)
 
@@ -92,7 +93,7 @@ class Program:
         rows, channels = x.shape
         if channels != self._inputs:
             raise MacsimError(f"x has {channels} elements in a row; give {self._inputs}")
-        if (size := rows * self._outputs * self._target.itemsize) < _ALIGNED_BYTES:
+        if (size := rows * self._row_bytes) < _ALIGNED_BYTES:
             out = np.empty((rows, self._outputs), self._target)
         else:
             out = aligned(np.empty(size + LINE, np.uint8)).view(self._target).reshape(rows, -1)
@@ -117,7 +118,6 @@ class Program:
 
     def _run(self, x: NDArray[Any], out: NDArray[Any]) -> bool:
         rows, block, table, parts = len(x), self._block, self._table, 0
-        x, out = x.view(_BYTE), out.view(_BYTE)
         half = (rows if rows < block else block) * self._widest + _SLACK
         if rows < self._rows_for_threads:
             return self._entry(table, x, out, _scratch(half), _ALONE, block, 0)

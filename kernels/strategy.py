@@ -9,13 +9,13 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac
 from macsim.fixed.arrays import Codes
 from macsim.fixed.mac import Survey
-from macsim.kernels import instructions, lowering
+from macsim.kernels import instructions, lowering, processor
 from macsim.kernels import operations as do
 from macsim.kernels.plans import Plan, Problem, Span, plans
 from macsim.kernels.program import Product
 from macsim.kernels.step import Constant, Op
 from macsim.kernels.tiles import Tiling, tiled
-from macsim.kernels.vectors import I32, I64, Lane
+from macsim.kernels.vectors import F32, I16, I32, I64, Lane
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,29 @@ class Strategy:
         return f"{self.name} ({self.tile[0]}x{self.tile[1]} tile): {self.reason}"
 
 
+#: Every strategy's name. Which of them apply depends on the operands and on the processor.
+STRATEGIES = (
+    *("lookup", "winograd", "vpdpbusd", "vpmaddubsw", "vpdpwssd", "vpmaddwd"),
+    *("split", "portable", "stepwise"),
+)
+
+
 def result_lane(accumulator: Format) -> Lane:
     """int32 if it holds every code, or else int64, or else uint64."""
     lane = Lane.holding(accumulator.min, accumulator.max)
     return lane if lane.bits <= 64 else Lane("u", 64)
+
+
+def _fills(lane: Lane, mac: Mac, accumulator: Format) -> bool:
+    """Whether the accumulator saturates just as `lane` does, so that no sum needs a wider one."""
+    same = (lane.min, lane.max) == accumulator.limits(mac.overflow)
+    return same and lane in (I16, I32) and mac.overflow != "wrap" and mac.shift >= 0
+
+
+def _rounds_in_float32(mac: Mac, largest: int) -> bool:
+    """Whether products are exact in float32, where rounding them takes fewer instructions."""
+    simple = mac.rounding in ("half_even", "toward_zero") and 0 < mac.shift < 64
+    return simple and largest <= 2**24 and processor.features() >= processor.AVX2
 
 
 @dataclass(frozen=True)
@@ -124,20 +143,22 @@ class Chooser:
         rescaling = lowering.rescale(
             largest, mac.shift, mac.rounding, accumulator, 32 if counts else 16
         )
-        each_sum = lowering.fit(accumulator, mac.overflow, rescaling.lane)
-        # An accumulator that fills a lane saturates in it, with no wider lane for the sum.
-        if mac.overflow == "saturate" and accumulator.signed and mac.shift >= 0 and not counts:
-            own = lowering.rescale(largest, mac.shift, mac.rounding, Format(1), 16)
-            if own.lane.bits == accumulator.bits <= 32:
-                rescaling, each_sum = own, []
-        lane = rescaling.lane
+        each_sum = lowering.fit(accumulator, mac.overflow, rescaling.lane) * self.overflows
+        alone = lowering.rescale(largest, mac.shift, mac.rounding, Format(1), accumulator.bits)
+        if fills := not counts and _fills(alone.lane, mac, accumulator):
+            rescaling, each_sum = alone, []
+        each_product, lane = rescaling
         operands = lane if lane.bits <= 32 else Lane.holding(mac.x.min, mac.x.max, *self._span)
+        if lane == I32 and _rounds_in_float32(mac, largest):
+            weights, operands = np.ldexp(weights.astype(np.float32), -mac.shift), F32
+            each_product = lowering.to_integer(mac.rounding, I32)
         total = I64 if counts else result_lane(accumulator)
         tiling = Tiling(
-            instructions.portable(operands, lane, rows=2),
+            instructions.portable(operands, lane, rows=4),
             total,
-            each_product=rescaling.ops,
+            each_product=each_product,
             each_sum=each_sum,
+            saturates=fills and self.overflows,
             counts=counts,
         )
 

@@ -57,10 +57,11 @@ class Tiling:
     planes: tuple[Plane, ...] = (Plane(),)
     row_term: bool = False  #: a row of x starts with a number to take from its sums
 
-    #: A lossy accumulator's operations after each product and each addition. Without the second
-    #: it saturates at its lane's ends. If it `counts`, the output is how often that acted.
+    #: A lossy accumulator's operations after each product and each addition. It `saturates` if
+    #: its limits are its lane's own. If it `counts`, the output is how often a sum was changed.
     each_product: list[Op] | None = None
     each_sum: list[Op] = field(default_factory=list)
+    saturates: bool = False
     counts: bool = False
 
     def turns(self, depth: int) -> int:
@@ -120,6 +121,7 @@ def circling(tiling: Tiling, turns: int) -> tuple[Step, int]:
     instruction = tiling.instruction
     neurons, reach = panels(instruction, tiling.along)[0], CIRCLE * instruction.words
     weights = np.random.default_rng(0).integers(0, 16, reach * instruction.vectors * 64, np.uint8)
+    weights *= instruction.w.kind != "f"  # As floats, these bytes would be slow subnormals.
     passes = [(0, 0, turns, 0)]
     loop = _op(tiling, [weights], np.zeros(neurons, np.int64), weights, passes, neurons)
     loop.arguments.update(period=Constant(turns), circles=True)
@@ -144,6 +146,7 @@ def _op(
         row_term=tiling.row_term,
         each_product=tiling.each_product,
         each_sum=tiling.each_sum,
+        saturates=tiling.saturates,
         counts=tiling.counts,
         circles=False,
         weights=Constant(blocks, U8),
@@ -176,6 +179,7 @@ class _Loops:
     row_term: bool
     each_product: list[Op] | None
     each_sum: list[Op]
+    saturates: bool
     counts: bool
     circles: bool
     weights: Array
@@ -304,8 +308,9 @@ class _Loops:
         place = Place(self.block, self.neurons)
         term = place.apply(self.each_product, self.instruction.products(x[0], w[0]))
         plain = sums.get() + term
-        sums.set(
-            place.apply(self.each_sum, plain) if self.each_sum else sums.get().saturating_add(term)
-        )
+        if self.saturates:
+            sums.set(sums.get().saturating_add(term))
+        else:
+            sums.set(place.apply(self.each_sum, plain))
         if events is not None:
             events.set(events.get() + ~sums.get().equals(plain))

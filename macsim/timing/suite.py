@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 
 from macsim.errors import MacsimError
-from macsim.kernels import most_threads
+from macsim.kernels import STRATEGIES, most_threads
 from macsim.timing.contenders import OwnKernel
 from macsim.timing.field import applicable, field
 from macsim.timing.machine import describe_machine
@@ -64,12 +64,11 @@ def bench(
     # A sum that is too wide is refused before anything is timed. Operands are not kept, as those
     # of many cases might not fit in memory.
     strategies = [applicable(Problem.random(*case, seed)) for case in cases]
-    known = dict.fromkeys(itertools.chain(*strategies))
 
     races = []
     for number, (mac, shape) in enumerate(cases):
         problem = Problem.random(mac, shape, seed, extremes)
-        contenders = field(problem, strategies[number], known, wanted, users)
+        contenders = field(problem, strategies[number], STRATEGIES, wanted, users)
         progress(f"Checking and timing {mac.x} by {mac.w}, {shape}", number / len(cases))
         expected = reference(problem)
         races += [

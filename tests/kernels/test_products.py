@@ -104,6 +104,9 @@ def test_lossy_accumulators_in_every_mode(rounding, overflow, rng):
             ("u8", "u8", "u16.-1"),
             ("s8", "u8", "s14.3"),
             ("s8", "s8", "s48.2"),
+            ("s6", "s6", "s16.5"),
+            ("s8.4", "s8.4", "s16.4"),
+            ("s12", "s12", "s32.9"),
         ],
         *[
             ("s16", "s16", "s32"),
@@ -122,6 +125,14 @@ def test_lossy_accumulators_at_every_width(names, overflow, rng):
     check(x, w, mac)
     ends = [mac.acc.min, mac.acc.max, mac.acc.max // 2]
     check(x, w, mac, (ends * 4)[:11])
+
+
+@pytest.mark.parametrize("rounding", ["half_even", "toward_zero"])
+@pytest.mark.parametrize("bits", [13, 14])
+def test_products_on_each_side_of_what_float32_holds(bits, rounding, rng):
+    for acc in ("s23.-1", "s24.-3", "s32.-1"):
+        mac = Mac(Format(bits), Format(13), acc, rounding)
+        check(*operands(rng, mac, 9, 40, 20), mac)
 
 
 def test_lossy_accumulators_on_each_processor(features, rng):

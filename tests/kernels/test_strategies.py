@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from macsim import Format, Mac, MacsimError
 from macsim.fixed import OVERFLOWS
-from macsim.kernels import matmul, prepare, processor, strategies
+from macsim.kernels import STRATEGIES, matmul, prepare, processor, strategies
 from macsim.kernels.packing import turn_depth
 from macsim.kernels.strategy import Chooser
 from macsim.kernels.tiles import UNLIMITED
@@ -29,6 +29,7 @@ def every_strategy(x, w, mac, expected, bias=None):
     for strategy in strategies(w, mac, bias):
         prepared = prepare(w, mac, bias, strategy=strategy.name)
         assert prepared.strategy == strategy
+        assert strategy.name in STRATEGIES
         assert_array_equal(prepared(x), expected, f"{mac}, {w.shape}: {strategy}")
 
 
