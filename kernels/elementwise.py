@@ -3,25 +3,20 @@
     a row   | vector | vector | vector |
                                   | vector |     the last overlaps the one before it
 
-Only a row shorter than a vector needs a mask, and not in a program's scratch, where rows are
-padded. Narrow rows are taken a column of vectors at a time, with its constants in registers.
+Short rows get short vectors, so none needs a mask, which AVX2 lacks for bytes. Narrow rows are
+taken a column of vectors at a time, with its constants in registers.
 A step of one channel, whose rows lie end to end, runs its vectors down the rows instead.
 """
 
 from macsim.kernels import processor
-from macsim.kernels.step import LINE, Block, Constant, Op, Place, Step
+from macsim.kernels.step import Block, Constant, Op, Place, Step
 from macsim.kernels.vectors import Lane, Pointer, Value
 
 _NARROW_BYTES = 512
 
 
-def elementwise(
-    ops: list[Op], source: Lane, target: Lane, channels: int | None, padded: tuple[bool, bool]
-) -> Step:
-    """`channels` is None for elements that lie end to end and share all their constants.
-
-    `padded` says whether the source, and the target, is a program's scratch.
-    """
+def elementwise(ops: list[Op], source: Lane, target: Lane, channels: int | None) -> Step:
+    """`channels` is None for elements that lie end to end and share all their constants."""
     lanes = [source, target]
     for op in ops:
         found = (getattr(item, "lane", item) for item in op.arguments.values())
@@ -30,16 +25,12 @@ def elementwise(
     # Several registers of wide lanes narrow into one. No processor has lanes over 64 bits.
     bits = processor.vector_bits()
     count = bits // min(widest, 32 if bits != 256 else 16) if widest <= 64 else 1
-    sizes = {"ops": ops, "source": source, "target": target, "count": count}
+    sizes = {"ops": ops, "source": source, "target": target}
     if channels is None:
-        return Step(Op(_flat, **sizes), 1, target, (len(ops) + 1) / count)
-    short = channels < count
-    masks = tuple(
-        short and not (spare and count * lane.size <= LINE)
-        for spare, lane in zip(padded, (source, target), strict=True)
-    )
+        return Step(Op(_flat, **sizes, count=count), 1, target, (len(ops) + 1) / count)
+    count = min(count, 1 << max(channels, 1).bit_length() - 1)
     down = channels * source.size <= _NARROW_BYTES
-    loop = Op(_rows, **sizes, channels=Constant(channels), short=short, masks=masks, down=down)
+    loop = Op(_rows, **sizes, count=count, channels=Constant(channels), down=down)
     return Step(loop, channels, target, cost=-(-channels // count) * (len(ops) + 1))
 
 
@@ -66,21 +57,17 @@ def _rows(
     target: Lane,
     count: int,
     channels: Value,
-    short: bool,
-    masks: tuple[bool, bool],
     down: bool,
 ) -> None:
     writer = block.writer
-    mask = writer.first(channels, count) if short else None
 
     def column(start: Value) -> tuple[Place, list[Op]]:
-        place = Place(block, start if short else start.least(channels - count), mask)
+        place = Place(block, start.least(channels - count))
         return place, place.bind(ops, count)
 
     def vector(place: Place, bound: list[Op], inputs: Pointer, outputs: Pointer) -> None:
-        x = (inputs + place.channel * source.size).load(source, count, mask if masks[0] else None)
-        y = place.apply(bound, x).to(target)
-        (outputs + place.channel * target.size).store(y, mask if masks[1] else None)
+        x = (inputs + place.channel * source.size).load(source, count)
+        (outputs + place.channel * target.size).store(place.apply(bound, x).to(target))
 
     if down:
         with writer.loop(0, channels, count) as start:

@@ -21,6 +21,8 @@ _MOST_THRESHOLDS_TRIED = 32
 
 def check_codes(format: Format, lane: Lane) -> list[Op]:
     """Refuse the elements of type `lane` that are not codes of `format`."""
+    if format.min <= lane.min and lane.max <= format.max:
+        return []
     low, high = Constant(max(format.min, lane.min), lane), Constant(min(format.max, lane.max), lane)
     return [Op(do.accept_range, low=low, high=high, zero=not format.bipolar)]
 

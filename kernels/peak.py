@@ -7,7 +7,7 @@ import numpy as np
 from macsim.kernels import driver
 from macsim.kernels.packing import panels
 from macsim.kernels.step import aligned_zeros
-from macsim.kernels.tiles import Tiling, circling
+from macsim.kernels.tiling import Tiling, circling
 
 _TURNS = 200_000
 

@@ -23,9 +23,10 @@ from macsim.kernels.instructions import (
     full_tile,
     portable,
 )
+from macsim.kernels.packing import turn_depth
 from macsim.kernels.program import Product
 from macsim.kernels.step import LINE, Constant, Op, round_up
-from macsim.kernels.tiles import UNLIMITED, Plane, Tiling, tiled
+from macsim.kernels.tiling import UNLIMITED, Plane, Tiling, tiled
 from macsim.kernels.vectors import I8, I16, I32, I64, U8, U16, Lane
 
 _MOST_TABLES = 256  # Their number then fits a byte, and all of them the nearest cache.
@@ -139,7 +140,10 @@ def _whole(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
 
     def build(tiling: Tiling, start: Codes) -> Product:
         before, start = _moved(problem, offset, instruction.x, start)
-        return Product(before, instruction.x, [tiled(tiling, [problem.weights], start)], [])
+        whole_turns = len(problem.weights) % turn_depth(instruction, tiling.along) == 0
+        return Product(
+            before, instruction.x, [tiled(tiling, [problem.weights], start)], [], whole_turns
+        )
 
     for along in (False, True):
         most = _most_turns(problem, instruction, products, along)

@@ -40,6 +40,7 @@ class Product(NamedTuple):
     operand: Lane
     steps: list[Step]
     after: list[Op]
+    in_place: bool = False  #: it reads nothing past a row, so it can read the caller's array
 
 
 class Program:
@@ -155,13 +156,12 @@ def _fuse(
         if isinstance(part, Op):
             ops.append(part)
             continue
-        steps += [
-            elementwise(ops + part.before, lane, part.operand, channels, (bool(steps), True)),
-            *part.steps,
-        ]
+        if ops or part.before or lane != part.operand or steps or not part.in_place:
+            steps.append(elementwise(ops + part.before, lane, part.operand, channels))
+        steps += part.steps
         ops, lane, channels = list(part.after), steps[-1].lane, steps[-1].channels
     if ops or lane != target or not steps:
-        steps.append(elementwise(ops, lane, target, channels, (bool(steps), False)))
+        steps.append(elementwise(ops, lane, target, channels))
     return steps
 
 

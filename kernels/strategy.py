@@ -14,7 +14,7 @@ from macsim.kernels import operations as do
 from macsim.kernels.plans import Plan, Problem, Span, plans
 from macsim.kernels.program import Product
 from macsim.kernels.step import Constant, Op
-from macsim.kernels.tiles import Tiling, tiled
+from macsim.kernels.tiling import Tiling, tiled
 from macsim.kernels.vectors import F32, I16, I32, I64, Lane
 
 

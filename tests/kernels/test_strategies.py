@@ -11,7 +11,7 @@ from macsim.fixed import OVERFLOWS
 from macsim.kernels import STRATEGIES, matmul, prepare, processor, strategies
 from macsim.kernels.packing import turn_depth
 from macsim.kernels.strategy import Chooser
-from macsim.kernels.tiles import UNLIMITED
+from macsim.kernels.tiling import UNLIMITED
 from macsim.network import golden
 from tests.networks import random_codes
 
