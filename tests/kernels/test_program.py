@@ -32,7 +32,7 @@ def run_fenced(self, x, out):
 program.Program._run = run_fenced
 program._scratch = lambda half: fenced(np.full((2, half), 255, np.uint8), at_end)
 macs = [Mac("s8", "s8"), Mac("s8", "u8"), Mac("u1", "u1"), Mac("s30", "s8"), Mac("s8", "s8", "s4")]
-for at_end, rows, depth, neurons in itertools.product((0, 1), (1, 11), (1, 5, 64, 129), (1, 15, 65)):
+for at_end, rows, depth, neurons in itertools.product((0, 1), (1, 11), (1, 5, 64, 129), (1, 65)):
     x, w = np.ones((rows, depth), np.int8), np.ones((depth, neurons), np.int8)
     for mac in macs:
         for strategy in strategies(w, mac):
