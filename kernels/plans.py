@@ -1,5 +1,6 @@
 """Each way to add up exact products, with the proof of the ranges in which it may be used."""
 
+import bisect
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -7,10 +8,12 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
 from macsim.fixed.formats import bits_needed
+from macsim.fixed.mac import Survey
 from macsim.kernels import operands, processor
 from macsim.kernels import operations as do
 from macsim.kernels.instructions import (
@@ -61,7 +64,7 @@ class Problem:
     weights: Codes
     w: Span
     spacing: int  #: between the values that the weights can have
-    column_sums: Codes
+    survey: Survey
     total: Lane
 
     @property
@@ -119,7 +122,7 @@ def _offset(problem: Problem, lane: Lane) -> int | None:
 
 def _moved(problem: Problem, offset: int, lane: Lane, start: Codes) -> tuple[list[Op], Codes]:
     before = [Op(do.add, term=Constant(offset, lane))] if offset else []
-    return before, start - problem.column_sums * offset
+    return before, start - (problem.survey.positive + problem.survey.negative) * offset
 
 
 def _whole(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
@@ -231,41 +234,54 @@ def _paired(problem: Problem, instruction: Paired) -> Iterator[Plan]:
     yield Plan(instruction.name, tiling, cycles, 2 * instruction.group, proof, build)
 
 
+def _longest_period(largest: NDArray[np.uint8], least: int) -> int:
+    """The most turns in a row whose `largest[turn][neuron]` entries always fit a byte."""
+    running = np.cumsum(largest, axis=0, dtype=np.uint16)  # Small differences survive wrapping.
+    running = np.concatenate([np.zeros_like(running[:1]), running])
+
+    def overflows(period: int) -> bool:
+        return bool((running[period:] - running[:-period]).max(initial=0) > U8.max)
+
+    longer = range(least + 1, min(2 * least, len(largest)) + 1)
+    return least + bisect.bisect_left(longer, True, key=overflows)
+
+
 def _lookups(problem: Problem, instruction: Lookup) -> Iterator[Plan]:
-    """A table holds the sums of a group of products, less the least that each can be."""
+    """A table holds sums of a group of products, each less the least that its weight allows."""
     (depth, neurons), x, w = problem.weights.shape, problem.x, problem.w
-    products, levels = problem.xs.times(w), max(2, (w.high - w.low) // problem.spacing + 1)
-    spread = max(1, products.high - products.low)
+    levels = max(2, (w.high - w.low) // problem.spacing + 1)
+    spread = max(1, (x.levels - 1) * max(-w.low, w.high))
 
     def build(tiling: Tiling, group: int, start: Codes) -> Product:
         turns = -(-depth // group)
         ranks = np.zeros((group * turns, neurons), np.uint8)
         ranks[:depth] = problem.weights.astype(np.uint8) - np.uint8(w.low % 256)
         ranks //= problem.spacing
+        one = np.outer(range(x.levels), w.low + problem.spacing * np.arange(levels))
+        one -= one.min(axis=0)
         index, tables = np.zeros((turns, neurons), np.uint8), np.zeros((1, 1), np.int64)
-        one = np.outer(
-            range(x.min, x.max + 1, x.spacing), w.low + problem.spacing * np.arange(levels)
-        )
         for member in ranks.reshape(group, turns, neurons):
             index = index * np.uint8(levels) + member
-            both = tables[:, None, :, None] + (one - products.low)[None, :, None, :]
+            both = tables[:, None, :, None] + one[None, :, None, :]
             tables = both.reshape(len(tables) * x.levels, -1)
-        tables = np.pad(tables, ((0, 0), (0, instruction.entries - tables.shape[1])))
+        table_bytes = np.zeros((len(tables), instruction.entries), np.uint8)
+        table_bytes[:, : tables.shape[1]] = tables
+        # The actual weights seldom all have the largest size, so the period can often be longer.
+        period = _longest_period(table_bytes.max(axis=0).take(index), tiling.period)
         # Places past the last input hold the lowest code and the lowest weight.
-        start = start + group * turns * products.low - (group * turns - depth) * x.min * w.low
+        filling = (group * turns - depth) * int(one[0, 0]) * x.spacing
+        start = start + problem.survey.positive * x.min + problem.survey.negative * x.max - filling
         before = [Op(do.add, term=Constant(-x.min, U8))] if x.min else []
         indices = operands.indices(depth, group, x.levels, x.bipolar, instruction.entries)
-        return Product(
-            before, U8, [indices, tiled(tiling, [index], start, tables.astype(np.uint8))], []
-        )
+        step = tiled(replace(tiling, period=period), [index], start, table_bytes)
+        return Product(before, U8, [indices, step], [])
 
     for group in itertools.count(1):
         most = group * spread
         if levels**group > instruction.entries or x.levels**group > _MOST_TABLES or most > U8.max:
             return
-        tiling = Tiling(
-            instruction, problem.total, most_turns=U16.max // most, period=U8.max // most
-        )
+        limits = U16.max // most, U8.max // most
+        tiling = Tiling(instruction, problem.total, False, *limits, (Plane(shift=x.spacing - 1),))
         cycles = tiling.cycles(-(-depth // group), neurons) + depth / 24 + 4
         proof = f"a table of {instruction.entries} holds sums of {group}, each at most {most}"
         yield Plan(instruction.name, tiling, cycles, group, proof, partial(build, tiling, group))

@@ -124,8 +124,7 @@ class Chooser:
                     *lowering.fit(accumulator, "wrap", target),
                 ],
             )
-        sums = survey.positive + survey.negative
-        problem = Problem(mac.x, self._weights, self._span, mac.w.spacing, sums, total)
+        problem = Problem(mac.x, self._weights, self._span, mac.w.spacing, survey, total)
         ranges = f"x is {mac.x}, the weights lie in {self._span.low}..{self._span.high}"
         for plan in plans(problem):
 

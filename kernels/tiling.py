@@ -123,7 +123,7 @@ def _op(
         instruction=tiling.instruction,
         along=tiling.along,
         total=tiling.total,
-        shifts=len(tiling.planes) > 1,
+        shifts=any(plane.shift for plane in tiling.planes),
         row_term=tiling.row_term,
         each_product=tiling.each_product,
         each_sum=tiling.each_sum,

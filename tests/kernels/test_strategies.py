@@ -101,6 +101,18 @@ def test_the_depth_at_which_each_narrow_sum_would_overflow(names, features):
     assert depths or not features
 
 
+@pytest.mark.parametrize(
+    "names", [("u2", "s2"), ("bipolar", "ternary"), ("u1", "u1")], ids="x".join
+)
+def test_each_neurons_worst_input_on_sparse_weights(names, features, rng):
+    """Such weights earn a longer period, which these rows fill to the brim."""
+    mac = Mac(*names)
+    for density in (0.5, 0.8, 1.0):
+        w = random_codes(rng, mac.w, (3000, 70)) * (rng.random((3000, 70)) < density)
+        x = np.where(np.vstack([w.T > 0, w.T < 0]), mac.x.max, mac.x.min)
+        every_strategy(x, w, mac, exact(x, w))
+
+
 def test_sums_that_leave_32_bits_from_narrow_operands(features):
     mac = Mac("u7", "s8")
     x, w = worst_case(mac, 140_000, 16)
