@@ -34,15 +34,15 @@ def quantize(
     """
     format = Format.parse(format)
     check_modes(rounding, overflow)
-    array = given = _exactly(values)
+    array = _exactly(values)
     if array.dtype.kind == "O" or array.itemsize > 8 or (format.narrow and overflow == "wrap"):
         return _one_by_one(array, format, rounding, overflow)
     long = array.dtype.kind != "f" and array.itemsize == 8 and _beyond_float(array)
     program = _program(format, rounding, overflow, array.dtype, long)
-    if transposed := array.flags.fnc:
-        array = array.T
-    codes = program(array.reshape(-1, 1), given).reshape(array.shape)
-    return codes.T if transposed else codes
+    if array.flags.fnc:
+        with contextlib.suppress(MacsimError):  # Its message would name the transposed place.
+            return program(array.T, array.size).reshape(array.shape[::-1]).T
+    return program(array, array.size).reshape(array.shape)
 
 
 @functools.lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from macsim.kernels.step import Op
 from macsim.kernels.strategy import Chooser, Strategy
 from macsim.kernels.vectors import Lane
 from macsim.network import IntegerNetwork, MacStage, Stage
-from macsim.network.interface import as_rows
+from macsim.network.interface import as_rows, count_rows
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 _explain_values = partial(finite, name="x")
@@ -27,7 +27,7 @@ def encode(encoding: Encoding, values: ArrayLike) -> Codes:
     x, channels = numbers(values, "x"), encoding.channels
     ops = lowering.encode(encoding, x.dtype)
     program = Program(ops, x.dtype, channels, encoding.format.dtype, _explain_values)
-    return program(as_rows(x, channels), x)
+    return program(x, count_rows(x, channels))
 
 
 def apply(stage: Stage, codes: ArrayLike) -> Codes:
@@ -36,7 +36,7 @@ def apply(stage: Stage, codes: ArrayLike) -> Codes:
     if isinstance(stage, MacStage):
         return matmul(x, stage.weights, stage.mac, stage.bias)
     ops = lowering.channel_stage(stage, int(x.min(initial=0)), int(x.max(initial=0)))
-    return Program(ops, x.dtype, stage.inputs, _INT64)(x, x)
+    return Program(ops, x.dtype, stage.inputs, _INT64)(x, len(x))
 
 
 class CompiledNetwork:
@@ -73,7 +73,7 @@ class CompiledNetwork:
                 parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x"), self._threads
             )
             self._on_codes[x.dtype] = program
-        return program(as_rows(x, self._inputs), x)
+        return program(x, count_rows(x, self._inputs))
 
     def run(self, values: ArrayLike) -> Values:
         """The outputs `[rows][outputs]` as real values, for rows of real values."""
@@ -83,7 +83,7 @@ class CompiledNetwork:
             and values.shape[1:] == self._row
             and (program := self._on_values.get(values.dtype))
         ):
-            return program(values, values)
+            return program(values, len(values))
         x = numbers(values, "x")
         if (program := self._on_values.get(x.dtype)) is None:
             first, last = (
@@ -95,4 +95,4 @@ class CompiledNetwork:
                 parts, x.dtype, self._inputs, _FLOAT64, _explain_values, self._threads
             )
             self._on_values[x.dtype] = program
-        return program(as_rows(x, self._inputs), x)
+        return program(x, count_rows(x, self._inputs))

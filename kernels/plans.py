@@ -214,7 +214,7 @@ def _paired(problem: Problem, instruction: Paired) -> Iterator[Plan]:
 
     def build(start: Codes) -> Product:
         group = instruction.group
-        padded = np.zeros((round_up(depth, 2 * group), neurons), np.int16)
+        padded = np.zeros((round_up(depth, 2 * group), neurons), np.int32)
         padded[:depth] = problem.weights
         halves = padded.reshape(len(padded) // (2 * group), 2, group, neurons)
         first, second = halves[:, 0], halves[:, 1]
@@ -222,7 +222,7 @@ def _paired(problem: Problem, instruction: Paired) -> Iterator[Plan]:
         for half, offset in zip((first, second), offsets[::-1], strict=True):
             own += offset * half.sum(axis=(0, 1), dtype=np.int32).astype(np.int64)
         for half, offset in zip((first, second), offsets, strict=True):
-            half += np.int64(offset).astype(np.int16)
+            half += offset
         # The row term also covers the pairs that only fill its last vector.
         filling = (round_up(depth, instruction.lanes * group) - len(padded)) // 2
         start = start - own + filling * offsets[0] * offsets[1]

@@ -74,8 +74,8 @@ class Prepared:
 
     def _run(self, program: Program, codes: Codes) -> Codes:
         if codes.ndim == len(self.shape) == 2 and codes.shape[1] == self.shape[0]:
-            return program(codes, codes)
-        return _batched(codes, self.shape, lambda rows: program(rows, codes))
+            return program(codes, len(codes))
+        return _batched(codes, self.shape, program)
 
     def _program(self, product: Product, source: np.dtype[Any], target: np.dtype[Any]) -> Program:
         parts: list[Op | Product] = [*lowering.check_codes(self.mac.x, Lane.of(source)), product]
@@ -101,7 +101,7 @@ def _checked(
     return codes.shape, matrix, mac.check_bias(bias, matrix.shape[1])
 
 
-def _batched(x: Codes, shape: tuple[int, ...], multiply: Callable[[Codes], Codes]) -> Codes:
+def _batched(x: Codes, shape: tuple[int, ...], multiply: Callable[[Codes, int], Codes]) -> Codes:
     """`multiply` for `x` of any number of axes, and weights of `shape`."""
     if x.shape[-1:] != shape[:1]:
         raise MacsimError(
@@ -109,7 +109,7 @@ def _batched(x: Codes, shape: tuple[int, ...], multiply: Callable[[Codes], Codes
             f"the last axis of x must have {shape[0]} codes, as weights are [inputs][neurons]"
         )
     batch = x.shape[:-1]
-    return multiply(x.reshape(math.prod(batch), shape[0])).reshape(batch + shape[1:])[()]
+    return multiply(x, math.prod(batch)).reshape(batch + shape[1:])[()]
 
 
 def strategies(weights: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> list[Strategy]:
@@ -159,7 +159,11 @@ def matmul(x: ArrayLike, weights: ArrayLike, mac: Mac, bias: ArrayLike | None = 
     if dtype.kind == "u":
         return Prepared(given, mac, bias)(codes)
     mac.x.check(codes, "x")
-    return _batched(codes, shape, lambda some: unpacked.multiply(some, matrix, start, dtype))
+    return _batched(
+        codes,
+        shape,
+        lambda x, rows: unpacked.multiply(x.reshape(rows, len(matrix)), matrix, start, dtype),
+    )
 
 
 def dot(x: ArrayLike, w: ArrayLike, mac: Mac, bias: ArrayLike | None = None) -> np.integer[Any]:

@@ -89,33 +89,37 @@ class Program:
         vars(self).update(state)
         self._link()
 
-    def __call__(self, x: NDArray[Any], given: NDArray[Any]) -> NDArray[Any]:
-        """The output for `x[rows][channels]`. Errors name their place in `given`."""
-        rows, channels = x.shape
-        if channels != self._inputs:
-            raise MacsimError(f"x has {channels} elements in a row; give {self._inputs}")
+    def __call__(self, x: NDArray[Any], rows: int) -> NDArray[Any]:
+        """The output for `x`, of any shape, whose elements in C order make `rows` rows."""
+        if x.size != rows * self._inputs:
+            raise MacsimError(f"x has shape {x.shape}; give rows of {self._inputs} elements")
         if (size := rows * self._row_bytes) < _ALIGNED_BYTES:
             out = np.empty((rows, self._outputs), self._target)
         else:
             out = aligned(np.empty(size + LINE, np.uint8)).view(self._target).reshape(rows, -1)
         if x.dtype == self._source and x.flags.c_contiguous:
-            accepted = self._run(x, out)
+            accepted = self._run(
+                x if x.shape == (rows, self._inputs) else x.reshape(rows, self._inputs), out
+            )
         else:
-            # In pieces, so that the copy does not grow with the rows.
-            piece = round_up(
-                _COPY_BYTES // max(1, channels * self._source.itemsize) + 1, self._block
-            )
-            accepted = all(
-                self._run(
-                    np.ascontiguousarray(x[at : at + piece], self._source), out[at : at + piece]
-                )
-                for at in range(0, rows, piece)
-            )
+            accepted = self._run_copied(x, out)
         if accepted:
             return out
         if self._explain is not None:
-            self._explain(given)
+            self._explain(x)
         raise MacsimError("x is beyond float64, or changed during the call; pass a float64 copy")
+
+    def _run_copied(self, x: NDArray[Any], out: NDArray[Any]) -> bool:
+        """A piece at a time, so that the copy does not grow with the rows."""
+        if len(out) <= 1 or x.size * self._source.itemsize <= _COPY_BYTES or len(out) % len(x):
+            return self._run(
+                np.ascontiguousarray(x, self._source).reshape(len(out), self._inputs), out
+            )
+        if len(x) == 1:
+            return self._run_copied(x[0], out)
+        half = len(x) // 2
+        rows = half * (len(out) // len(x))
+        return self._run_copied(x[:half], out[:rows]) and self._run_copied(x[half:], out[rows:])
 
     def _run(self, x: NDArray[Any], out: NDArray[Any]) -> bool:
         rows, block, table, parts = len(x), self._block, self._table, 0

@@ -143,7 +143,9 @@ class Chooser:
             largest, mac.shift, mac.rounding, accumulator, 32 if counts else 16
         )
         each_sum = lowering.fit(accumulator, mac.overflow, rescaling.lane) * self.overflows
-        alone = lowering.rescale(largest, mac.shift, mac.rounding, Format(1), accumulator.bits)
+        alone = lowering.rescale(
+            largest, mac.shift, mac.rounding, Format(1), max(accumulator.bits, 16)
+        )
         if fills := not counts and _fills(alone.lane, mac, accumulator):
             rescaling, each_sum = alone, []
         each_product, lane = rescaling

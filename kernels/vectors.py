@@ -110,6 +110,8 @@ class Value:
             # In two halves, since Numba does not link the routine that LLVM would call.
             top = (self * 2.0**-32).unary("trunc")
             return (top.to(I64).to(lane) << 32) + (self - top * 2.0**32).to(I64)
+        if lane.kind == "f" and old.bits > 64:
+            return self.to(I64).to(lane)  # Only codes become floats, and every code fits.
         if old.kind == "f":
             name = "fptosi" if lane.kind != "f" else "fpext" if lane.bits > old.bits else "fptrunc"
         elif lane.kind == "f":

@@ -7,7 +7,7 @@ from macsim.conversion.calibration import Calibration
 from macsim.conversion.inputs import choose_input
 from macsim.conversion.ranges import wanted_ranges
 from macsim.conversion.requantizing import full_width_relu, rescale, unscaled
-from macsim.conversion.steps import keep_decisions, step_stage
+from macsim.conversion.steps import step_layer, step_stage
 from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values
@@ -37,8 +37,9 @@ def assemble(
         activation = plan.layer.activation
         after: ChannelStage | None
         if activation in STEPS:
-            so_far = IntegerNetwork(encoding, [*stages, quantize_layer(plan, given)[0]])
-            dense = keep_decisions(so_far, Model(model.layers[: index + 1]), calibration.rows)
+            dense = step_layer(
+                plan, given, encoding, stages, Model(model.layers[: index + 1]), calibration
+            )
             after = step_stage(activation, plan.layer.neurons)
         elif plan.last:
             dense = quantize_layer(plan, given)[0]

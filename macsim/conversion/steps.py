@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.conversion.calibration import blocks
+from macsim.conversion.calibration import Calibration, blocks
+from macsim.conversion.weights import Plan, Tensor, quantize_layer
 from macsim.errors import MacsimError
 from macsim.fixed import BIPOLAR, Encoding, Format, Mac
 from macsim.fixed.formats import bits_needed
 from macsim.fixed.mac import MAX_OPERAND_BITS
 from macsim.kernels import CompiledNetwork, encode
-from macsim.network import IntegerNetwork, MacStage, Model, Thresholds
+from macsim.network import IntegerNetwork, MacStage, Model, Stage, Thresholds
 from macsim.network.activations import STEPS, Activation
 from macsim.network.exact import exact_unit, firing_bias
 from macsim.network.stages import INT64
@@ -22,6 +23,19 @@ from macsim.network.stages import INT64
 def step_stage(activation: Activation, neurons: int) -> Thresholds:
     format = BIPOLAR if activation == "sign" else Format(1, signed=False)
     return Thresholds(np.zeros((neurons, 1), np.int64), Encoding(format, channels=neurons))
+
+
+def step_layer(
+    plan: Plan,
+    given: Tensor,
+    input: Encoding,
+    before: Sequence[Stage],
+    model: Model,
+    calibration: Calibration,
+) -> MacStage:
+    """The MAC stage of the step layer that `model` ends in, to follow the stages `before`."""
+    so_far = IntegerNetwork(input, [*before, quantize_layer(plan, given)[0]])
+    return keep_decisions(so_far, model, calibration.rows)
 
 
 def keep_decisions(network: IntegerNetwork, model: Model, rows: NDArray[Any]) -> MacStage:

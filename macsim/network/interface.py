@@ -15,12 +15,14 @@ Label: TypeAlias = bool | int | float | str
 
 def as_rows(x: NDArray[Any], inputs: int, name: str = "x") -> NDArray[Any]:
     """`x` as `[rows][inputs]`. It may be one row, and a row may have any shape of that size."""
-    if x.ndim == 2 and x.shape[1] == inputs:
-        return x
+    return x.reshape(count_rows(x, inputs, name), inputs)
+
+
+def count_rows(x: NDArray[Any], inputs: int, name: str = "x") -> int:
     if x.ndim >= 2 and math.prod(x.shape[1:]) == inputs:
-        return x.reshape(len(x), inputs)
+        return len(x)
     if x.size == inputs or (x.ndim == 1 and (inputs == 1 or x.size == 0)):
-        return x.reshape(-1, inputs)
+        return x.size // inputs
     width = math.prod(x.shape[1:]) if x.ndim >= 2 else x.size
     raise MacsimError(
         f"{name} has {width} values in a row (shape {x.shape}), but the model takes {inputs}; "

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from macsim.errors import MacsimError
-from macsim.fixed import ROUNDINGS, Encoding, Format
-from macsim.kernels import CompiledNetwork, apply, encode
+from macsim.fixed import ROUNDINGS, Encoding, Format, Mac
+from macsim.kernels import CompiledNetwork, apply, encode, prepare, quantize
 from macsim.network import IntegerNetwork, Requantize, Thresholds, golden
 from tests.networks import CHAINS, Chain, network, rows_for
 
@@ -115,6 +115,28 @@ def test_memory_does_not_grow_with_the_rows(order):
     finally:
         tracemalloc.stop()
     assert extra < 6 * 2**20
+
+
+def test_strided_batches_are_copied_in_pieces(rng):
+    x = rng.integers(0, 100, (300, 310, 200), np.int8).transpose(1, 0, 2)
+    ones = prepare(np.ones(200, np.int8), Mac("s8", "s8"))
+    for call, expected in ((ones, x.sum(axis=2)), (lambda x: quantize(x, "u8"), x)):
+        call(x[:1, :1])
+        tracemalloc.start()
+        try:
+            result = call(x)
+            extra = tracemalloc.get_traced_memory()[1] - result.nbytes
+        finally:
+            tracemalloc.stop()
+        assert_array_equal(result, expected)
+        assert extra < 6 * 2**20
+
+
+@pytest.mark.parametrize("format", ["s55", "s64"])
+def test_the_widest_codes_become_floats(format):
+    wide = Requantize(3, 0, Encoding(format))
+    for stages in ([wide], [Requantize(1, 0, Encoding("s55")), Requantize(1, 0, Encoding("s8"))]):
+        check(IntegerNetwork(Encoding("s8"), stages))
 
 
 def test_a_copy_owns_its_constants():

@@ -120,6 +120,21 @@ def test_sums_that_leave_32_bits_from_narrow_operands(features):
     every_strategy(x, w, mac, exact(x, w))
 
 
+@pytest.mark.parametrize("ends", [(40000, 40000), (0, 65000), (-40000, 3), (-(2**15) - 1, 0)])
+def test_weights_just_past_16_bits(ends, features, rng):
+    mac = Mac("u4", "s18")
+    x, w = random_codes(rng, mac.x, (5, 64)), rng.choice(ends, (64, 17))
+    every_strategy(x, w, mac, exact(x, w))
+
+
+@pytest.mark.parametrize("acc", ["s1", "s4", "s7"])
+def test_tiny_accumulators(acc):
+    mac = Mac("s2.1", "ternary", acc)
+    assert_array_equal(
+        matmul([[1, -2]], [[1], [1]], mac), golden.matmul([[1, -2]], [[1], [1]], mac)
+    )
+
+
 def test_a_wrapping_accumulator_in_every_strategy(features, rng):
     for mac in (
         Mac("s2", "s2", "s5", overflow="wrap"),

@@ -1,0 +1,1 @@
+"""Learning rules: the perceptron, and small multi-layer networks."""
