@@ -7,7 +7,6 @@ import numpy as np
 
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
-from macsim.network.activations import ACTIVATIONS
 
 #: The lowest and highest value of each channel.
 Range: TypeAlias = tuple[Values, Values]
@@ -33,7 +32,7 @@ def _highest(
 ) -> Values:
     best = np.full(len(bias), np.inf)
     for layer, (low, high) in reversed(earlier):
-        activation = ACTIVATIONS[layer.activation]
+        activation = layer.function
         best = np.minimum(best, bias + _corner(weights, activation(low), activation(high)))
         below, above = _enclosure(layer, low, high)
         bias = bias + _corner(weights, below[1], above[1])
@@ -49,9 +48,11 @@ def _corner(weights: Values, low: Values, high: Values) -> Values:
 
 def _enclosure(layer: Dense, low: Values, high: Values) -> tuple[_Line, _Line]:
     """A line below the activation and a line above it, between `low` and `high`."""
-    activation, zero = ACTIVATIONS[layer.activation], np.zeros_like(low)
-    if layer.activation not in ("none", "relu"):
+    activation, zero = layer.function, np.zeros_like(low)
+    if layer.activation not in ("none", "relu", "leaky_relu"):
         return (zero, activation(low)), (zero, activation(high))  # True of any that never falls.
     chord = (activation(high) - activation(low)) / np.where(high > low, high - low, 1)
-    tangent = np.where((high > -low) | (layer.activation == "none"), 1.0, 0.0)
+    tangent = np.where(
+        (high > -low) | (layer.activation == "none"), 1.0, layer.function.parameter or 0.0
+    )
     return (tangent, zero), (chord, activation(low) - chord * low)

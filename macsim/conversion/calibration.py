@@ -14,7 +14,6 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values
 from macsim.network import Model
-from macsim.network.activations import ACTIVATIONS
 
 _GRID_ROWS = 2048
 _MOST_LISTED = 2**16
@@ -68,7 +67,7 @@ def from_rows(model: Model, rows: NDArray[Any]) -> Calibration:
             sums[index] = np.minimum(low, z.min(axis=0)), np.maximum(high, z.max(axis=0))
             if not (np.abs(sums[index]) < 1e150).all():
                 raise MacsimError(f"the sums of layer {index + 1} pass 1e150; scale the data down")
-            values = ACTIVATIONS[layer.activation](z)
+            values = layer.function(z)
     inputs = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
     return Calibration(rows, inputs, tuple(sums), tuple(centres))
 

@@ -46,7 +46,7 @@ def convert(
     loses at most `max_drop` points, or else the one that loses least. `input` fixes the input's
     format, with no scale or zero point, and makes `x` optional.
     """
-    format = None if input is None else Format.parse(input)
+    format = model.input if input is None else Format.parse(input)
     _check_settings(bits, format, max_drop)
     if x is not None:
         calibration = from_rows(model, checked_rows(x, model.inputs))

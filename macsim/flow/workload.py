@@ -138,7 +138,7 @@ class Request:
             # The network keeps these names, so that later files may have another column order.
             model = model.with_features(calibration.features)
         data = self._read(self.data, model, progress) if self.calibration else None
-        if calibration is None and input is None:
+        if calibration is None and input is None and model.input is None:
             if not shapes_only:
                 raise MacsimError(
                     f"{self.model} is a float model, so its formats must be calibrated; "

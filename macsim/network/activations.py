@@ -1,24 +1,36 @@
-"""The real-valued activations."""
+"""The real-valued activations, and their derivatives."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from macsim.fixed.arrays import Values
+from macsim.errors import MacsimError
+from macsim.fixed.arrays import Values, numbers
 
-Activation: TypeAlias = Literal["none", "relu", "step", "strict_step", "sign"]
-
-ACTIVATIONS: dict[Activation, Callable[[Values], Values]] = {
-    "none": lambda z: z,
-    "relu": lambda z: np.maximum(z, 0.0),
-    "step": lambda z: np.where(z >= 0, 1.0, 0.0),
-    "strict_step": lambda z: np.where(z > 0, 1.0, 0.0),
-    "sign": lambda z: np.where(z >= 0, 1.0, -1.0),
-}
+Activation: TypeAlias = Literal[
+    "none",
+    "step",
+    "strict_step",
+    "sign",
+    "relu",
+    "clipped_relu",
+    "leaky_relu",
+    "sigmoid",
+    "tanh",
+    "softmax",
+]
 
 #: The activations with two outputs, and those outputs.
 STEPS: dict[Activation, tuple[int, int]] = {"step": (0, 1), "strict_step": (0, 1), "sign": (-1, 1)}
+
+
+def sigmoid(z: Values) -> Values:
+    return np.asarray(np.exp(-np.logaddexp(0.0, -z)))
 
 
 def log_softmax(z: Values) -> Values:
@@ -26,11 +38,88 @@ def log_softmax(z: Values) -> Values:
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
 
 
-#: A classifier's last step. It does not change the class, so the integer network leaves it out.
+def softmax(z: Values) -> Values:
+    return np.exp(log_softmax(z))
+
+
+def _softmax_jacobian(z: Values) -> Values:
+    p = softmax(z)
+    return np.asarray(p[..., :, None] * (np.eye(p.shape[-1]) - p[..., None, :]))
+
+
+_Form: TypeAlias = Callable[[Values, float], Values]
+
+#: Each activation and its derivative, as functions of `z` and of its parameter.
+_FORMS: dict[Activation, tuple[_Form, _Form]] = {
+    "none": (lambda z, _: z, lambda z, _: np.ones_like(z)),
+    "step": (lambda z, _: np.where(z >= 0, 1.0, 0.0), lambda z, _: np.zeros_like(z)),
+    "strict_step": (lambda z, _: np.where(z > 0, 1.0, 0.0), lambda z, _: np.zeros_like(z)),
+    "sign": (lambda z, _: np.where(z >= 0, 1.0, -1.0), lambda z, _: np.zeros_like(z)),
+    "relu": (lambda z, _: np.maximum(z, 0.0), lambda z, _: np.where(z > 0, 1.0, 0.0)),
+    "clipped_relu": (
+        lambda z, ceiling: np.clip(z, 0.0, ceiling),
+        lambda z, ceiling: np.where((z > 0) & (z < ceiling), 1.0, 0.0),
+    ),
+    "leaky_relu": (
+        lambda z, slope: np.where(z > 0, z, slope * z),
+        lambda z, slope: np.where(z > 0, 1.0, slope),
+    ),
+    "sigmoid": (lambda z, _: sigmoid(z), lambda z, _: sigmoid(z) * sigmoid(-z)),
+    "tanh": (lambda z, _: np.tanh(z), lambda z, _: 4 * sigmoid(2 * z) * sigmoid(-2 * z)),
+    "softmax": (lambda z, _: softmax(z), lambda z, _: _softmax_jacobian(z)),
+}
+ACTIVATIONS = tuple(_FORMS)
+
+#: What each parameter is, its default, and the largest that it may be.
+_PARAMETERS = {"leaky_relu": ("slope", 0.01, 1.0), "clipped_relu": ("ceiling", 6.0, 1e100)}
+
+
+@dataclass(frozen=True, init=False)
+class Function:
+    """An activation. `parameter` is a leaky ReLU's slope (0.01) or a clipped ReLU's ceiling (6).
+
+    >>> float(Function("sigmoid").derivative(0.0)), Function("leaky_relu", 0.1)([-2, 2]).tolist()
+    (0.25, [-0.2, 2.0])
+    """
+
+    name: Activation
+    parameter: float | None
+
+    def __init__(self, name: Activation, parameter: float | None = None) -> None:
+        if name not in ACTIVATIONS:
+            raise MacsimError(f"unknown activation {name!r}; use one of {', '.join(ACTIVATIONS)}")
+        if name in _PARAMETERS:
+            what, default, most = _PARAMETERS[name]
+            given: object = default if parameter is None else parameter
+            if not (isinstance(given, Real) and 0 < float(given) <= most):
+                limit = " and at most 1" * (most == 1)
+                raise MacsimError(f"{name}'s {what} must be above 0{limit}, not {parameter!r}")
+            parameter = float(given)
+        elif parameter is not None:
+            raise MacsimError(f"{name} takes no parameter; leave it out")
+        vars(self).update(name=name, parameter=parameter)
+
+    def __call__(self, z: ArrayLike) -> Values:
+        """Element by element, or for softmax along the last axis."""
+        return self._evaluate(0, z)
+
+    def derivative(self, z: ArrayLike) -> Values:
+        """At a corner or a jump, that of the flatter side. For softmax, the Jacobian."""
+        return self._evaluate(1, z)
+
+    def _evaluate(self, form: int, z: ArrayLike) -> Values:
+        values = np.asarray(numbers(z, "z"), np.float64)
+        return np.asarray(_FORMS[self.name][form](values, self.parameter or math.nan))
+
+    def __str__(self) -> str:
+        return self.name if self.parameter is None else f"{self.name}({self.parameter:.6g})"
+
+
+#: A classifier's last step. It does not change the class, so a network may leave it out.
 Head: TypeAlias = Literal["softmax", "log_softmax", "sigmoid"]
 
 HEADS: dict[Head, Callable[[Values], Values]] = {
-    "softmax": lambda z: np.exp(log_softmax(z)),
+    "softmax": softmax,
     "log_softmax": log_softmax,
-    "sigmoid": lambda z: np.exp(-np.logaddexp(0.0, -z)),
+    "sigmoid": sigmoid,
 }

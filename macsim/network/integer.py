@@ -55,7 +55,7 @@ class IntegerNetwork(Frozen):
         head: Head | None = None,
         regression: bool = False,
     ) -> None:
-        check_purpose(head, classes, regression)
+        check_purpose(head, classes, regression, False)
         if not stages:
             raise MacsimError("a network needs at least one stage")
         if input.format.bits > MAX_OPERAND_BITS:

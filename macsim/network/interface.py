@@ -61,14 +61,13 @@ def check_classes(classes: Sequence[Label] | None, outputs: int) -> tuple[Label,
     return tuple(labels.tolist())
 
 
-def check_purpose(head: object, classes: object, regression: object) -> None:
+def check_purpose(head: object, classes: object, regression: object, kept: object) -> None:
     if head not in (None, *HEADS):
         raise MacsimError(f"unknown head {head!r}; use one of {', '.join(HEADS)}")
-    if regression and (head or classes is not None):
-        raise MacsimError(
-            f"a model that {f'ends in a {head}' if head else 'has class labels'} is read as a "
-            "classifier, so it cannot be a regression; leave the task out"
-        )
+    if regression and classes is not None:
+        raise MacsimError("a model with class labels cannot be a regression; leave the task out")
+    if regression and head and (head == "log_softmax" or not kept):
+        raise MacsimError(f"a regression cannot leave out its final {head}; leave the task out")
 
 
 def check_features(features: Sequence[str] | None, inputs: int) -> tuple[str, ...] | None:

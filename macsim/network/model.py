@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from macsim.errors import MacsimError
+from macsim.fixed import Format
 from macsim.fixed.arrays import Frozen, Values, finite, frozen, per_channel
-from macsim.network.activations import ACTIVATIONS, HEADS, STEPS, Activation, Head
+from macsim.network.activations import HEADS, STEPS, Activation, Function, Head
 from macsim.network.interface import (
     Label,
     as_rows,
@@ -25,20 +26,21 @@ from macsim.network.interface import (
 class Dense(Frozen):
     """`activation(x @ weights + bias)`. Weights are `[inputs][neurons]`; a flat list is one neuron.
 
-    The activation is `relu`, `step` (fires at `z >= 0`), `strict_step` (at `z > 0`), `sign`
-    (a step with outputs -1 and +1), or `none`.
+    The activation is `step` (fires at `z >= 0`), `strict_step` (at `z > 0`), `sign` (a step with
+    outputs -1 and +1), `relu`, `clipped_relu`, `leaky_relu`, `sigmoid`, `tanh`, `none`, or in a
+    last layer `softmax`. A `Function` gives one with another slope or ceiling.
     """
 
     weights: NDArray[np.float64]
     bias: NDArray[np.float64]
-    activation: Activation
+    function: Function
     name: str
 
     def __init__(
         self,
         weights: ArrayLike,
         bias: ArrayLike | None = None,
-        activation: Activation | None = None,
+        activation: Activation | Function | None = None,
         name: str = "",
     ) -> None:
         prefix = f"layer {name!r}: " if name else ""
@@ -49,16 +51,18 @@ class Dense(Frozen):
             )
         matrix = matrix.reshape(len(matrix), -1)
         offsets = finite(0.0 if bias is None else bias, f"{prefix}bias")
-        if (activation or "none") not in tuple(ACTIVATIONS):
-            raise MacsimError(
-                f"{prefix}unknown activation {activation!r}; use one of {', '.join(ACTIVATIONS)}"
-            )
         self._settle(
             weights=frozen(matrix, np.float64),
             bias=per_channel(offsets, f"{prefix}bias", matrix.shape[1], np.float64),
-            activation=activation or "none",
+            function=activation
+            if isinstance(activation, Function)
+            else Function(activation or "none"),
             name=str(name),
         )
+
+    @property
+    def activation(self) -> Activation:
+        return self.function.name
 
     @property
     def inputs(self) -> int:
@@ -73,10 +77,10 @@ class Dense(Frozen):
         return x @ self.weights + self.bias
 
     def __call__(self, x: Values) -> Values:
-        return ACTIVATIONS[self.activation](self.sums(x))
+        return self.function(self.sums(x))
 
     def __repr__(self) -> str:
-        return f"Dense({self.inputs} -> {self.neurons}, {self.activation})"
+        return f"Dense({self.inputs} -> {self.neurons}, {self.function})"
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,10 @@ class Model(Frozen):
     """A chain of real-valued layers, computed in float64.
 
     `classes` holds a label for each output, or two for a single output. It is None when the
-    model is not known to be a classifier. `head` is a classifier's final softmax or sigmoid.
-    `regression` says that the outputs matter as values.
+    model is not known to be a classifier. `head` is a classifier's final softmax or sigmoid,
+    which conversion leaves out unless `keep_head`. A last layer's softmax or sigmoid becomes a head
+    that is kept. `regression` says that the outputs matter as values. `input` is the format that
+    the inputs are known to have, with which conversion needs no data.
 
     >>> Model([Dense([1, 1], -1.5, "step")]).predict([[0, 1], [1, 1]])
     array([0, 1])
@@ -109,6 +115,8 @@ class Model(Frozen):
     classes: tuple[Label, ...] | None
     features: tuple[str, ...] | None
     regression: bool
+    keep_head: bool
+    input: Format | None
     source: Source | None = field(compare=False, repr=False)
 
     def __init__(
@@ -119,6 +127,8 @@ class Model(Frozen):
         classes: Sequence[Label] | None = None,
         features: Sequence[str] | None = None,
         regression: bool = False,
+        keep_head: bool = False,
+        input: Format | str | None = None,
         source: Source | None = None,
     ) -> None:
         listed = isinstance(layers, Sequence) and all(isinstance(one, Dense) for one in layers)
@@ -130,18 +140,30 @@ class Model(Frozen):
                     f"layer {number} has {before.neurons} neurons, but layer {number + 1} takes "
                     f"{after.inputs} inputs; weights are [inputs][neurons], so try a transpose"
                 )
-        check_purpose(head, classes, regression)
-        last = layers[-1]
-        if classes is None and head is not None:
+        *earlier, last = layers
+        if head is None and last.activation in ("sigmoid", "softmax"):
+            head, keep_head = last.activation, True
+            last = Dense(last.weights, last.bias, name=last.name)
+        if any(layer.activation == "softmax" for layer in (*earlier, last)):
+            raise MacsimError(
+                "softmax can only be a model's last step; use another activation there"
+            )
+        if head in ("softmax", "log_softmax") and last.neurons == 1:
+            raise MacsimError("a softmax of a single output is constant; use a sigmoid")
+        check_purpose(head, classes, regression, keep_head)
+        # A sigmoid whose values are wanted may well end something other than a classifier.
+        if classes is None and head and not regression and not (keep_head and head == "sigmoid"):
             classes = range(max(last.neurons, 2))
         elif classes is None and last.neurons == 1 and not regression:
             classes = STEPS.get(last.activation)
         self._settle(
-            layers=tuple(layers),
+            layers=(*earlier, last),
             head=head,
             classes=check_classes(classes, last.neurons),
             features=check_features(features, layers[0].inputs),
             regression=bool(regression),
+            keep_head=bool(keep_head and head),
+            input=None if input is None else Format.parse(input),
             source=source,
         )
 
@@ -160,7 +182,8 @@ class Model(Frozen):
     def for_task(self, task: str | None) -> "Model":
         """The same model, declared to be for `classification` or for `regression`."""
         if task == "regression":
-            return replace(self, regression=True)
+            classes = None if self.head else self.classes
+            return replace(self, regression=True, keep_head=True, classes=classes)
         if task == "classification":
             classes = self.classes or tuple(range(max(self.outputs, 2)))
             return replace(self, classes=classes, regression=False)

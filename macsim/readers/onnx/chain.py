@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
-from macsim.network.activations import Activation, Head
+from macsim.network.activations import Activation, Function, Head
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +58,14 @@ class Chain:
         layer = Dense(weights * self.gain[:, None], self.offset @ weights, name=name)
         return self._ending((*self.layers, layer))
 
-    def activate(self, activation: Activation) -> "Chain":
-        if self.layers and not self._waiting and self.layers[-1].activation == activation == "relu":
-            return self
-        *earlier, last = (self if self._linear else self._diagonal()).layers
+    def activate(self, activation: Activation | Function) -> "Chain":
+        name = activation.name if isinstance(activation, Function) else activation
+        # These undo nothing of a ReLU before them, so they can take its place.
+        replaces = name in ("relu", "clipped_relu") and not self._waiting
+        rectified = bool(self.layers) and self.layers[-1].activation == "relu"
+        *earlier, last = (
+            self if self._linear or (replaces and rectified) else self._diagonal()
+        ).layers
         return self._ending((*earlier, Dense(last.weights, last.bias, activation, last.name)))
 
     def closed(self) -> "Chain":
@@ -77,7 +81,7 @@ class Chain:
     def with_last(self, weights: Values, bias: Values) -> "Chain":
         """With other weights and biases in the last layer."""
         *earlier, last = self.layers
-        return self._ending((*earlier, Dense(weights, bias, last.activation, last.name)))
+        return self._ending((*earlier, Dense(weights, bias, last.function, last.name)))
 
     def _diagonal(self) -> "Chain":
         return self.dense(np.eye(self.width), "")

@@ -6,6 +6,7 @@ import numpy as np
 
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Values, finite
+from macsim.network import Function
 from macsim.readers.onnx.chain import Chain
 from macsim.readers.onnx.node import Handler, Node, check_row_axis
 
@@ -118,6 +119,30 @@ def dropout(node: Node) -> Chain:
     return node.scores()
 
 
+def leaky_relu(node: Node) -> Chain:
+    """LeakyRelu, or PRelu with one slope."""
+    slopes = np.unique(node.reals(1) if node.has(1) else node.attribute("alpha", 0.01))
+    if len(slopes) != 1:
+        raise MacsimError("it has a slope for each channel; use one slope for all")
+    return node.chain().activate(Function("leaky_relu", slopes[0]) if slopes[0] else "relu")
+
+
+def clip(node: Node) -> Chain:
+    """Any clamp is a ReLU, or a clipped one, between two affine steps."""
+    low, high = (
+        float(node.constant(index).item() if node.has(index) else node.attribute(name, end))
+        for index, name, end in ((1, "min", -np.inf), (2, "max", np.inf))
+    )
+    # Exporters write an open end as float32's largest number.
+    has_low, has_high, chain = low > -3e38, high < 3e38, node.chain()
+    if has_low and has_high:
+        function = Function("clipped_relu", high - low)
+        return chain.affine(1.0, -low).activate(function).affine(1.0, low)
+    if has_low:
+        return chain.affine(1.0, -low).activate("relu").affine(1.0, low)
+    return chain.affine(-1.0, high).activate("relu").affine(-1.0, high) if has_high else chain
+
+
 HANDLERS: dict[str, Handler] = {
     "Gemm": gemm,
     "MatMul": matmul,
@@ -128,4 +153,7 @@ HANDLERS: dict[str, Handler] = {
     "BatchNormalization": batch_normalization,
     "Dropout": dropout,
     "Relu": lambda node: node.chain().activate("relu"),
+    "Tanh": lambda node: node.chain().activate("tanh"),
+    **dict.fromkeys(("LeakyRelu", "PRelu"), leaky_relu),
+    "Clip": clip,
 }

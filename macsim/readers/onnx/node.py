@@ -1,6 +1,7 @@
 """A graph's node as an operator's handler sees it: checked operands and attributes."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from macsim.fixed.arrays import Values, finite
 from macsim.readers.onnx.chain import Chain, Operand
 
 BRANCHES = "only a single chain of layers is supported, so export the model without the branch"
-HIDDEN = "use ReLU between layers"
+HIDDEN = "between layers use ReLU, a leaky or clipped ReLU, sigmoid or tanh"
 
 
 class Refusal(MacsimError):
@@ -81,8 +82,10 @@ class Node:
         return operand
 
     def chain(self, index: int = 0) -> Chain:
-        """Like `scores`, for an operator that cannot follow a head."""
+        """Like `scores`, for an operator that cannot follow a head. A sigmoid becomes a layer's."""
         chain = self.scores(index)
+        if chain.head == "sigmoid" and not chain.normalized:
+            return replace(chain, head=None).activate("sigmoid")
         if chain.head is not None:
             raise Refusal(
                 f"{chain.head_node}: it is supported only as a classifier's last step, "
