@@ -6,14 +6,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from macsim.flow.designs import Design, VectorDesign
+from macsim.flow.designs import Design, Hardware, VectorDesign
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
 from macsim.flow.simulators import WAITING_FOR_YOSYS, choose_simulator, write_makefile
 from macsim.flow.summary import Report, describe_encoding, describe_timing
-from macsim.flow.verify import rows_wanted, verify
+from macsim.flow.vectors import Vectors
+from macsim.flow.verify import Verification, rows_wanted, verify
 from macsim.flow.workload import PathLike, Workload
 from macsim.hdl.verilog import check_name
+from macsim.network import IntegerNetwork
 from macsim.writers.files import check_folder, staged_folder
 from macsim.writers.network import network_bytes
 
@@ -58,6 +60,40 @@ class Build:
         return self.folder / str(self.report["verilog"])
 
 
+def verified_report(design: Hardware, verification: Verification, body: Report) -> Report:
+    """`body`, between the keys that every build's report has."""
+    return {
+        "verified": verification.mismatches == 0,
+        "mismatches": verification.mismatches,
+        "verilog_simulated": verification.verilog_simulated,
+        "verilog": design.verilog_path,
+        **body,
+        "verification": asdict(verification),
+    }
+
+
+def write_build(
+    design: Hardware,
+    vectors: Vectors,
+    network: IntegerNetwork,
+    report: Report,
+    texts: Mapping[str, str],
+    settings: Settings,
+    progress: Progress,
+) -> Build:
+    """Publish the folder, with `texts` as further files."""
+    if not design.verilog.done():
+        progress(WAITING_FOR_YOSYS)
+    design.verilog.result()
+    with staged_folder(settings.folder) as folder:
+        design.write(folder, vectors)
+        write_makefile(design, folder)
+        (folder / "network.macsim").write_bytes(network_bytes(network))
+        for name, text in {"report.json": json.dumps(report, indent=2) + "\n", **texts}.items():
+            (folder / name).write_text(text, encoding="utf-8", newline="\n")
+    return Build(Path(settings.folder), report)
+
+
 def build(
     workload: Workload,
     design: Design,
@@ -69,7 +105,7 @@ def build(
     """Write the folder, even if verification fails: its testbench then shows the mismatch."""
     network = workload.network
     progress("Generating the hardware")
-    verilog = design.verilog  # Yosys now works beside everything below.
+    design.verilog  # noqa: B018 - Yosys now works beside everything below.
     report = workload.report() | (extra or {})
     codes = None if workload.x is None else network.encode(workload.x)
     stepped = None
@@ -87,30 +123,13 @@ def build(
         rows=rows_wanted(settings.verify_rows),
         progress=progress,
     )
-    report = {
-        "verified": verification.mismatches == 0,
-        "mismatches": verification.mismatches,
-        "verilog_simulated": verification.verilog_simulated,
-        "verilog": design.verilog_path,
-        **report,
-        "verification": asdict(verification),
-    }
+    report = verified_report(design, verification, report)
     encodings = {
         "input": describe_encoding(network.input) | {"names": network.features},
         "output": describe_encoding(network.output) | {"names": network.classes},
     }
     texts = {
-        "report.json": json.dumps(report, indent=2) + "\n",
         "encodings.json": json.dumps(encodings, indent=2) + "\n",
         **pages(report, design.interface | encodings),
     }
-    if not verilog.done():
-        progress(WAITING_FOR_YOSYS)
-    verilog.result()
-    with staged_folder(settings.folder) as folder:
-        design.write(folder, vectors)
-        write_makefile(design, folder)
-        (folder / "network.macsim").write_bytes(network_bytes(network))
-        for name, text in texts.items():
-            (folder / name).write_text(text, encoding="utf-8", newline="\n")
-    return Build(Path(settings.folder), report)
+    return write_build(design, vectors, network, report, texts, settings, progress)

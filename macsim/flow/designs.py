@@ -2,6 +2,7 @@
 """A network as hardware: its component, its Verilog, and the testbench that checks it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from macsim.arch import Vector
 from macsim.cycle import Traffic, run_vector
 from macsim.cycle.traffic import M_VALID
 from macsim.fixed.arrays import Codes
+from macsim.flow.replay import combinational_checks, stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
 from macsim.hdl import AxiStream, StepNeuron, VectorEngine
 from macsim.hdl.verilog import check_name, start_verilog
@@ -39,18 +41,20 @@ def write_template(template: str, path: Path, **context: object) -> None:
     path.write_text(text, encoding="utf-8", newline="\n")
 
 
-class Design(ABC):
+class Hardware(ABC):
     """`top` is the component whose ports the Verilog has."""
 
     top: Any
     clocked: bool
+    #: The name of its testbench's template.
+    testbench: str
     #: The work of simulating it: clocks in one row, and multipliers stepped on each.
     clocks_per_row: int
     multipliers: int
 
-    def __init__(self, network: IntegerNetwork, name: str) -> None:
+    def __init__(self, name: str) -> None:
         check_name(name)
-        self.network, self.name = network, name
+        self.name = name
         self.verilog_path = f"rtl/{name}.v"
 
     @property
@@ -59,8 +63,8 @@ class Design(ABC):
         """The first lines of the Verilog's header."""
 
     @abstractmethod
-    def vectors(self, answers: Answers) -> tuple[Vectors, Codes | None]:
-        """Vectors for these rows, and the cycle model's outputs under the same traffic."""
+    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
+        """The testbench in Amaranth's simulator: for each clock, what is wrong, or no text."""
 
     @cached_property
     def verilog(self) -> Future[str]:
@@ -85,16 +89,25 @@ class Design(ABC):
         vectors.write(folder / "tb")
         context = self.interface | {"field": 8 * FIELD_BYTES}
         write_template("main.cpp", folder / "tb/main.cpp", **context)
-        write_template(
-            "stream_tb.v" if self.clocked else "combinational_tb.v",
-            folder / f"tb/{self.name}_tb.v",
-            **context,
-        )
+        write_template(self.testbench, folder / f"tb/{self.name}_tb.v", **context)
         (folder / self.verilog_path).write_text(self.verilog.result(), newline="\n")
+
+
+class Design(Hardware):
+    """Hardware that runs a network."""
+
+    def __init__(self, network: IntegerNetwork, name: str) -> None:
+        super().__init__(name)
+        self.network = network
+
+    @abstractmethod
+    def vectors(self, answers: Answers) -> tuple[Vectors, Codes | None]:
+        """Vectors for these rows, and the cycle model's outputs under the same traffic."""
 
 
 class VectorDesign(Design):
     clocked = True
+    testbench = "stream_tb.v"
 
     def __init__(self, network: IntegerNetwork, arch: Vector | str, name: str) -> None:
         super().__init__(network, name)
@@ -128,6 +141,9 @@ class VectorDesign(Design):
         run = run_vector(schedule, codes, traffic, pins=True)
         return self.vectors_of(answers, run.pins), run.codes
 
+    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
+        return stream_checks(context, self.top, vectors, reset, self.network.outputs)
+
     def vectors_of(self, answers: Answers, pins: NDArray[np.uint8]) -> Vectors:
         network, schedule = self.network, self.schedule
         outputs = answers.outputs.reshape(-1, 1)
@@ -151,6 +167,7 @@ class VectorDesign(Design):
 
 class NeuronDesign(Design):
     clocked = False
+    testbench = "combinational_tb.v"
     clocks_per_row = 1
 
     def __init__(self, network: IntegerNetwork, name: str) -> None:
@@ -168,3 +185,6 @@ class NeuronDesign(Design):
     def vectors(self, answers: Answers) -> tuple[Vectors, None]:
         inputs = Words.of(answers.codes, self.network.input.format)
         return Vectors(inputs, Words.of(answers.outputs, self.network.output.format)), None
+
+    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
+        return combinational_checks(context, self.top, vectors)

@@ -1,17 +1,23 @@
 """The testbench's checks, in Amaranth's own simulator, which needs no other program."""
 
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, Protocol
 
 from amaranth.hdl import Cat, ClockDomain, Module, Value
 from amaranth.sim import Simulator
 
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
-from macsim.flow.designs import Design
 from macsim.flow.vectors import Vectors
 
 
-async def _combinational(context: Any, top: Any, vectors: Vectors) -> AsyncIterator[str]:
+class Replayable(Protocol):
+    top: Any
+    clocked: bool
+
+    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]: ...
+
+
+async def combinational_checks(context: Any, top: Any, vectors: Vectors) -> AsyncIterator[str]:
     """For each row, what is wrong with it, or an empty string."""
     pairs = zip(vectors.inputs.integers(), vectors.expected.integers(), strict=True)
     for row, (x, expected) in enumerate(pairs):
@@ -20,7 +26,7 @@ async def _combinational(context: Any, top: Any, vectors: Vectors) -> AsyncItera
         yield "" if y == expected else f"row {row}: y is {y:x}, expected {expected:x}"
 
 
-async def _clocked(
+async def stream_checks(
     context: Any, top: Any, vectors: Vectors, reset: Value, beats: int
 ) -> AsyncIterator[str]:
     """For each clock, what is wrong with it, or an empty string."""
@@ -62,10 +68,12 @@ async def _clocked(
             sent = received = folds = 0
 
 
-def replay(design: Design, vectors: Vectors, progress: Callable[[float], None]) -> tuple[int, str]:
+def replay(
+    design: Replayable, vectors: Vectors, progress: Callable[[float], None]
+) -> tuple[int, str]:
     """How many mismatches `design` shows on `vectors`, and a description of the first."""
     m = Module()
-    m.submodules.top = top = design.top
+    m.submodules.top = design.top
     m.domains.sync = domain = ClockDomain()
     simulator = Simulator(m)
     if design.clocked:
@@ -74,12 +82,8 @@ def replay(design: Design, vectors: Vectors, progress: Callable[[float], None]) 
 
     async def testbench(context: Any) -> None:
         nonlocal mismatches, first
-        if design.clocked:
-            checks = _clocked(context, top, vectors, domain.rst, design.network.outputs)
-        else:
-            checks = _combinational(context, top, vectors)
         done = 0
-        async for fault in checks:
+        async for fault in design.checks(context, vectors, domain.rst):
             mismatches, first = mismatches + bool(fault), first or fault
             if done % 1024 == 0:
                 progress(done / vectors.clocks)

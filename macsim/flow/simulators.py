@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from macsim.errors import CheckFailed, MacsimError
-from macsim.flow.designs import Design, write_template
+from macsim.flow.designs import Hardware, write_template
 from macsim.flow.progress import Progress
 from macsim.flow.replay import replay
 from macsim.flow.vectors import Vectors
@@ -28,7 +28,7 @@ class Simulator(ABC):
     rate: float
     overhead: float
 
-    def seconds(self, design: Design, rows: float) -> float:
+    def seconds(self, design: Hardware, rows: float) -> float:
         overhead = self.overhead if design.clocked else 2
         return rows * design.clocks_per_row * (overhead + design.multipliers) / self.rate
 
@@ -37,7 +37,7 @@ class Simulator(ABC):
         """What it needs and does not find, such as programs on PATH."""
 
     @abstractmethod
-    def run(self, design: Design, vectors: Vectors, progress: Progress) -> tuple[int, str]:
+    def run(self, design: Hardware, vectors: Vectors, progress: Progress) -> tuple[int, str]:
         """How many mismatches there were, and a description of the first."""
 
 
@@ -45,7 +45,7 @@ class Embedded(Simulator):
     def missing(self) -> list[str]:
         return []
 
-    def run(self, design: Design, vectors: Vectors, progress: Progress) -> tuple[int, str]:
+    def run(self, design: Hardware, vectors: Vectors, progress: Progress) -> tuple[int, str]:
         return replay(design, vectors, lambda done: progress("Simulating in Amaranth", done))
 
 
@@ -62,12 +62,12 @@ class External(Simulator):
             return ["a TMPDIR with no space in its path"]
         return [program for program in self.programs if not shutil.which(program)]
 
-    def commands(self, design: Design, work: str) -> list[list[str]]:
+    def commands(self, design: Hardware, work: str) -> list[list[str]]:
         fields = {"top": f"{design.name}_tb", "rtl": design.verilog_path, "work": work}
         lines = (self.compile, self.start)
         return [[word.format(**fields) for word in line.split()] for line in lines]
 
-    def run(self, design: Design, vectors: Vectors, progress: Progress) -> tuple[int, str]:
+    def run(self, design: Hardware, vectors: Vectors, progress: Progress) -> tuple[int, str]:
         title = self.name.title()
         limit = 600 + 30 * self.seconds(design, vectors.clocks / design.clocks_per_row)
         with tempfile.TemporaryDirectory(prefix="macsim-") as work:
@@ -143,7 +143,7 @@ def choose_simulator(name: str, icarus_seconds: float) -> Simulator:
     return SIMULATORS[name]
 
 
-def write_makefile(design: Design, folder: Path) -> None:
+def write_makefile(design: Hardware, folder: Path) -> None:
     def spelled(command: list[str]) -> str:
         return " ".join(f'"{word}"' if "$" in word else word for word in command)
 

@@ -1,8 +1,8 @@
 """Test vectors: the words on a design's ports, and the files that its testbench reads them from."""
 
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -76,12 +76,14 @@ class Vectors:
     """What goes in and what must come out.
 
     A clocked design also has each clock's `pins`, and the `sums` in its lanes after each fold.
+    `others` are the words of any further ports, by the names of their files.
     """
 
     inputs: Words
     expected: Words
     pins: NDArray[np.uint8] | None = None
     sums: Words | None = None
+    others: Mapping[str, Words] = field(default_factory=dict)
 
     @property
     def clocks(self) -> int:
@@ -94,3 +96,5 @@ class Vectors:
             Words(self.pins[:, None], 8).write_hex(folder / "clocks.hex")
         if self.sums is not None:
             self.sums.write_hex(folder / "sums.hex")
+        for name, words in self.others.items():
+            words.write_hex(folder / f"{name}.hex")

@@ -1,0 +1,149 @@
+"""Hardware that learns: train its cycle model, verify the hardware, and write the folder."""
+
+import math
+import sys
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from macsim.arch.learning import Learner
+from macsim.conversion import exact_neuron
+from macsim.cycle.learning import LearningRun, Script, run_learner
+from macsim.cycle.learning_step import MISTAKE
+from macsim.flow import verify
+from macsim.flow.build import Build, Pages, Settings, verified_report, write_build
+from macsim.flow.learning_design import LearnerDesign
+from macsim.flow.learning_lessons import Lessons, add_training, corner_lessons
+from macsim.flow.progress import Progress, silent
+from macsim.flow.simulators import ICARUS, VERILATOR, Simulator, choose_simulator
+from macsim.flow.summary import Report, describe_encoding
+from macsim.flow.vectors import Vectors
+from macsim.flow.verify import Verification, rows_wanted
+from macsim.network import IntegerNetwork
+from macsim.network.learning import LearningRule
+
+_STALL_FACTOR = 1.5  # Random traffic takes about this much longer than none.
+_GOLDEN_SECONDS = 1e-6, 4e-5  # for each clock's worth of lessons, and for each row
+
+
+def _seconds(design: LearnerDesign, simulator: Simulator, clocks: float) -> float:
+    rows, (per_clock, per_row) = clocks / design.clocks_per_row, _GOLDEN_SECONDS
+    return simulator.seconds(design, rows) * _STALL_FACTOR + clocks * per_clock + rows * per_row
+
+
+def _lessons(
+    design: LearnerDesign, training: Script, simulator: Simulator, rows: int | None
+) -> Lessons:
+    lessons = corner_lessons(design.learner)
+    clocks = math.inf if rows else verify.BUDGET_SECONDS / _seconds(design, simulator, 1)
+    add_training(lessons, training, rows or sys.maxsize, clocks)
+    return lessons
+
+
+def _disagreements(lessons: Lessons, run: LearningRun, trained: LearningRun) -> int:
+    """Where the cycle model differs from the golden one: under traffic, or in the whole run."""
+    rows = lessons.kinds["data"]
+    pairs: list[tuple[ArrayLike, ArrayLike]] = [
+        (run.answers, lessons.answers),
+        (run.replies, lessons.replies),
+        (trained.answers[:rows], lessons.answers[-rows:]),
+    ]
+    if rows == len(trained.answers):
+        pairs.append(([*trained.weights, trained.bias], lessons.held))
+    return sum(int(np.count_nonzero(np.asarray(a) != np.asarray(b))) for a, b in pairs)
+
+
+def _verify(
+    design: LearnerDesign,
+    training: Script,
+    trained: LearningRun,
+    settings: Settings,
+    progress: Progress,
+) -> tuple[Verification, Vectors]:
+    """Also returns the vectors to keep with the design, which Icarus can run within the budget."""
+    rows = rows_wanted(settings.verify_rows)
+    share = min(1, (rows or sys.maxsize) / len(trained.answers))
+    chosen = choose_simulator(settings.simulator, _seconds(design, ICARUS, trained.cycles * share))
+    progress("Running the golden model")
+    lessons = _lessons(design, training, chosen, rows)
+    vectors, run = design.vectors(lessons)
+    mismatches, first = chosen.run(design, vectors, progress)
+    verification = Verification(
+        simulator=chosen.name,
+        rows=dict(lessons.kinds),
+        clocks=vectors.clocks,
+        hardware_mismatches=mismatches,
+        first_mismatch=first,
+        cycle_model_rows=len(trained.answers),
+        model_mismatches=_disagreements(lessons, run, trained),
+    )
+    if chosen is VERILATOR and rows is None and not verification.mismatches:
+        vectors, _ = design.vectors(_lessons(design, training, ICARUS, None))
+    return verification, vectors
+
+
+def _neuron(rule: LearningRule, trained: LearningRun) -> IntegerNetwork:
+    step = Fraction(rule.w.step)
+    weights = [code * step for code in trained.weights]
+    return exact_neuron(
+        weights, trained.bias * step, rule.x, "strict_step" if rule.strict else "step"
+    )
+
+
+def _describe(learner: Learner, training: Script, trained: LearningRun) -> Report:
+    rule = learner.rule
+    mistakes = trained.answers.reshape(training.laps, -1) & MISTAKE
+    errors = np.count_nonzero(mistakes, axis=1).tolist()
+    return {
+        "rule": {
+            "input": str(rule.x),
+            "weights": str(rule.w),
+            "rate": rule.rate * rule.w.step,
+            "strict": bool(rule.strict),
+            "rounding": rule.rounding,
+        },
+        "inputs": learner.inputs,
+        "rows": len(training.steps),
+        "converged": errors[-1] == 0,
+        "errors_per_epoch": errors,
+        "weights": [code * rule.w.step for code in trained.weights],
+        "bias": trained.bias * rule.w.step,
+        "weight_codes": list(trained.weights),
+        "bias_code": trained.bias,
+        "cycles": trained.cycles,
+        "latency": learner.latency,
+        "cycles_per_row": learner.cycles_per_row,
+        "cycles_per_update": learner.cycles_per_update,
+    }
+
+
+def build_learner(
+    rule: LearningRule,
+    codes: ArrayLike,
+    targets: ArrayLike,
+    epochs: int,
+    settings: Settings,
+    pages: Pages,
+    progress: Progress = silent,
+) -> Build:
+    """Learn from `codes[rows][inputs]` in order, from zero weights, for exactly `epochs` epochs.
+
+    `targets` says for each row whether the neuron should fire. The folder is written even if
+    verification fails. The report's `weights` and `bias` are values.
+    """
+    training = Script.training(rule.x, codes, targets, epochs)
+    learner = Learner(rule, training.codes.shape[1])
+    progress("Generating the hardware")
+    design = LearnerDesign(learner, settings.name)
+    design.verilog  # noqa: B018 - Yosys now works beside everything below.
+    trained = run_learner(
+        learner, training, progress=lambda done: progress("Learning in the cycle model", done)
+    )
+    neuron = _neuron(rule, trained)
+    verification, vectors = _verify(design, training, trained, settings, progress)
+    report = verified_report(design, verification, _describe(learner, training, trained))
+    interface = design.interface | {"input": describe_encoding(neuron.input), "step": rule.w.step}
+    return write_build(
+        design, vectors, neuron, report, pages(report, interface), settings, progress
+    )
