@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from amaranth.hdl import Const, Module, Mux, Value
+from amaranth.hdl import Module, Mux, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from macsim.arch.datapath import covering
 from macsim.arch.output import Unit
-from macsim.fixed import Format
+from macsim.fixed import Encoding, Format
 from macsim.hdl.codes import clamp, rounding_term, shape_of
-from macsim.hdl.pipeline import choose, counter, delay, register, wire
+from macsim.hdl.pipeline import choose, counter, delay, later, register, wire
 from macsim.hdl.rom import read_table
-from macsim.network import ChannelStage, Requantize, Thresholds
+from macsim.hdl.table import look_up
+from macsim.network import ChannelStage, Requantize, Table, Thresholds
 
 
 def neuron_signature(format: Format, layers: int) -> wiring.Signature:
@@ -27,11 +28,6 @@ def neuron_signature(format: Format, layers: int) -> wiring.Signature:
             "valid": Out(1),
         }
     )
-
-
-def _later(m: Module, value: Value, clocks: int, name: str) -> Value:
-    """A table entry, delayed unless it is a constant."""
-    return value if isinstance(value, Const) else delay(m, value, clocks, name)
 
 
 def _requantize(
@@ -60,17 +56,17 @@ def _requantize(
         slope = Mux(x < 0, entry["negative_slope"], slope)
     # Clock 2: multiply.
     product = register(m, x * slope, "product")
-    mode = _later(m, entry["mode"], 1, "mode")
+    mode = later(m, entry["mode"], 1, "mode")
     # Clock 3: add what rounds it.
     term = choose(mode, [rounding_term(product, shift, rounding) for shift, rounding in modes])
     nudged = register(m, product + term, "nudged")
     least = modes[0][0]
-    further = _later(m, choose(mode, [shift - least for shift, _ in modes]), 1, "shift")
+    further = later(m, choose(mode, [shift - least for shift, _ in modes]), 1, "shift")
     # Clock 4: shift, and add the zero point.
-    zero_point = _later(m, entry["zero_point"], 2, "zero_point")
+    zero_point = later(m, entry["zero_point"], 2, "zero_point")
     scaled = register(m, (nudged.shift_right(least) >> further) + zero_point, "scaled")
     # Clock 5: clamp.
-    return clamp(scaled, _later(m, entry["low"], 3, "low"), _later(m, entry["high"], 3, "high"))
+    return clamp(scaled, later(m, entry["low"], 3, "low"), later(m, entry["high"], 3, "high"))
 
 
 def _thresholds(
@@ -94,14 +90,27 @@ def _thresholds(
     # Clock 3: count.
     while len(reached) > 1:
         reached = [sum(reached[k + 1 : k + 2], reached[k]) for k in range(0, len(reached), 2)]
-    steps = reached[0] << _later(m, entry["bipolar"], 1, "bipolar")
-    return _later(m, entry["lowest"], 1, "lowest") + steps
+    steps = reached[0] << later(m, entry["bipolar"], 1, "bipolar")
+    return later(m, entry["lowest"], 1, "lowest") + steps
+
+
+def _table(m: Module, stages: Sequence[Table], format: Format, x: Value, address: Value) -> Value:
+    # Layers with the same function share its coefficients.
+    tables: list[Table] = []
+    numbers = []
+    for stage in stages:
+        shared = Table(stage.coefficients, stage.shift, stage.guard, Encoding(stage.output.format))
+        tables += [shared] * (shared not in tables)
+        numbers += [tables.index(shared)] * stage.inputs
+    # Clock 1: fetch the table's number.
+    return look_up(m, tables, read_table(m, "tables", address, {"number": numbers})["number"], x)
 
 
 #: Each takes the code as it is after clock 1, and returns the value for the unit's last register.
 _LOGIC: dict[type[ChannelStage], Callable[[Module, Any, Format, Value, Value], Value]] = {
     Requantize: _requantize,
     Thresholds: _thresholds,
+    Table: _table,
 }
 
 

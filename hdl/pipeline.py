@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Shape, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Shape, Signal, Value
 
 
 def wire(m: Module, value: Value, name: str, shape: Shape | None = None) -> Signal:
@@ -28,6 +28,11 @@ def delay(m: Module, value: Value, clocks: int, name: str, *, reset: bool = Fals
     for clock in range(1, clocks + 1):
         value = register(m, value, f"{name}_{clock}", reset=reset)
     return value
+
+
+def later(m: Module, value: Value, clocks: int, name: str) -> Value:
+    """A table's entry, delayed unless it is a constant."""
+    return value if isinstance(value, Const) else delay(m, value, clocks, name)
 
 
 def choose(index: Value, options: Sequence[Value | int]) -> Value:

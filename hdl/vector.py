@@ -22,6 +22,7 @@ from macsim.hdl.codes import from_port, shape_of, to_port
 from macsim.hdl.mac import accumulate
 from macsim.hdl.output import OutputUnit, neuron_signature
 from macsim.hdl.pipeline import choose, counter, delay, index_signal, named, register, wire
+from macsim.hdl.reduction import Reducer
 from macsim.hdl.rom import read_words
 from macsim.hdl.sequencer import Sequencer
 from macsim.network import IntegerNetwork
@@ -116,10 +117,19 @@ class VectorEngine(wiring.Component):
             wiring.connect(core, neurons, stage.i)
             neurons = stage.o
         wiring.connect(core, neurons, wiring.flipped(result))
+        code, valid, last = result.code, result.valid & (result.layer == layers - 1), result.last
+        if schedule.reduction:
+            core.submodules.reducer = reducer = Reducer(schedule.reduction, covering(formats[-1:]))
+            m.d.comb += [
+                reducer.i.code.eq(code),
+                reducer.i.valid.eq(valid),
+                reducer.i.last.eq(last),
+            ]
+            code, valid, last = reducer.o.code, reducer.o.valid, reducer.o.last
         m.d.comb += [
-            skid.i.valid.eq(result.valid & (result.layer == layers - 1)),
-            skid.i.payload.code.eq(to_port(result.code, formats[-1])),
-            skid.i.payload.last.eq(result.last),
+            skid.i.valid.eq(valid),
+            skid.i.payload.code.eq(to_port(code, schedule.network.output.format)),
+            skid.i.payload.last.eq(last),
         ]
         return m
 

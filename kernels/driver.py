@@ -64,7 +64,8 @@ def _type_claim(context: Any, counter: Any, amount: Any) -> Any:
     return numba.int64(counter, numba.int64), lower
 
 
-_call, _address, _claim = map(intrinsic, (_type_call, _type_address, _type_claim))
+#: `call_step(function, arguments)` runs a step from compiled code, and `address_of` finds an array.
+call_step, address_of, _claim = map(intrinsic, (_type_call, _type_address, _type_claim))
 
 
 @kernel
@@ -90,14 +91,14 @@ def _run_blocks(
             return True
         count = block if first + block < rows else rows - first
         stride = x.shape[1] * x.itemsize
-        source = _address(x) + first * stride
+        source = address_of(x) + first * stride
         for step in range(steps):
             width = table[step, 2]
-            target = _address(scratch) + (step & 1) * scratch.shape[1]
+            target = address_of(scratch) + (step & 1) * scratch.shape[1]
             share = 0, 0
             if step == steps - 1:
-                target, share = _address(out) + first * width, (part, parts)
-            if _call(
+                target, share = address_of(out) + first * width, (part, parts)
+            if call_step(
                 table[step, 0], (table[step, 1], source, stride, target, width, count, *share)
             ):
                 return False

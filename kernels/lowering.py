@@ -10,7 +10,7 @@ from macsim.fixed.modes import rounding_offsets
 from macsim.kernels import operations as do
 from macsim.kernels.step import Constant, Op
 from macsim.kernels.vectors import F32, F64, I16, I32, I64, I128, Lane
-from macsim.network import ChannelStage, Requantize, Thresholds
+from macsim.network import ChannelStage, Requantize, Table, Thresholds
 
 #: One integer for all channels, or one for each.
 Integers: TypeAlias = int | NDArray[np.int64]
@@ -174,6 +174,8 @@ def channel_stage(stage: ChannelStage, low: int, high: int) -> list[Op]:
             return _requantize(stage, max(-low, high))
         case Thresholds():
             return _thresholds(stage, low, high)
+        case Table():
+            return table(stage, low, high)
 
 
 def _requantize(stage: Requantize, largest: int) -> list[Op]:
@@ -214,6 +216,22 @@ def _requantize(stage: Requantize, largest: int) -> list[Op]:
         Op(do.add, term=Constant(zero, lane)),
         _clamp(stage.low, stage.high, lane),
     ]
+
+
+def table(stage: Table, low: int, high: int) -> list[Op]:
+    format = stage.output.format
+    lane = Lane.holding(
+        stage.largest, 1 << stage.dropped, 3 * stage.size, format.min, min(format.max, I64.max)
+    )
+    value = Op(
+        do.polynomial,
+        table=Constant(stage.coefficients, lane),
+        degree=stage.degree,
+        last=Constant(stage.size - 1, Lane.holding(low, high, stage.size)),
+        shift=Constant(stage.shift, lane),
+        dropped=Constant(stage.dropped, lane),
+    )
+    return [value, _clamp(format.min, min(format.max, I64.max), lane)]
 
 
 def _thresholds(stage: Thresholds, low: int, high: int) -> list[Op]:

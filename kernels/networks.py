@@ -12,10 +12,11 @@ from macsim.kernels import lowering
 from macsim.kernels.pool import check_threads
 from macsim.kernels.products import matmul
 from macsim.kernels.program import Product, Program
+from macsim.kernels.reductions import reduction
 from macsim.kernels.step import Op
 from macsim.kernels.strategy import Chooser, Strategy
 from macsim.kernels.vectors import Lane
-from macsim.network import IntegerNetwork, MacStage, Stage
+from macsim.network import IntegerNetwork, MacStage, Reduction, Stage
 from macsim.network.interface import as_rows, count_rows
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -35,6 +36,8 @@ def apply(stage: Stage, codes: ArrayLike) -> Codes:
     x = as_rows(integers(codes, "x"), stage.inputs)
     if isinstance(stage, MacStage):
         return matmul(x, stage.weights, stage.mac, stage.bias)
+    if isinstance(stage, Reduction):
+        return Program([reduction(stage)], x.dtype, stage.inputs, _INT64)(x, len(x))
     ops = lowering.channel_stage(stage, int(x.min(initial=0)), int(x.max(initial=0)))
     return Program(ops, x.dtype, stage.inputs, _INT64)(x, len(x))
 
@@ -56,6 +59,8 @@ class CompiledNetwork:
                 choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
                 self.strategies += (choice.strategy,)
                 self._parts.append(choice.build())
+            elif isinstance(stage, Reduction):
+                self._parts.append(reduction(stage))
             else:
                 self._parts += lowering.channel_stage(stage, format.min, format.max)
             format = stage.output.format

@@ -120,6 +120,18 @@ def shift_right(
     return (total if odd is None else total + (x >> shift & odd)) >> shift
 
 
+def polynomial(
+    x: Value, place: Place, table: Array, degree: int, last: Value, shift: Value, dropped: Value
+) -> Value:
+    """A `Table`'s value before its clamp, from `table[segment][power]`, in the lanes of `shift`."""
+    x = clamp(x, place, last.like(0), last).to(shift.lane)
+    row, t = (x >> shift) * (degree + 1), x & (shift.like(1) << shift) - 1
+    total = table.gather(row + degree)
+    for done in range(1, degree + 1):
+        total = total * t + (table.gather(row + (degree - done)) << shift * done)
+    return total >> dropped
+
+
 def count_reached(x: Value, place: Place, table: Array, count: Value, channels: Value) -> Value:
     """How many of `table[count][channels]` are at most `x`, by trying each."""
     x = x.to(table.lane)

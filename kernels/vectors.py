@@ -158,7 +158,11 @@ class Value:
         return self.writer.call(name, lane, self.count, self.raw)
 
     def sum(self) -> Value:
-        name = f"llvm.vector.reduce.add.{self.lane.suffix(self.count)}"
+        return self.reduce("add")
+
+    def reduce(self, operation: str) -> Value:
+        """One of LLVM's reductions across the lanes, such as `smax`."""
+        name = f"llvm.vector.reduce.{operation}.{self.lane.suffix(self.count)}"
         return self.writer.call(name, self.lane, 0, self.raw)
 
     def choose(self, chosen: Value, otherwise: Operand) -> Value:

@@ -12,7 +12,7 @@ from macsim.fixed import Format
 from macsim.flow.network import Network
 from macsim.flow.progress import Progress, silent
 from macsim.flow.simulate import require_network
-from macsim.flow.workload import PathLike, Workload, convert_model
+from macsim.flow.workload import PathLike, Workload, convert_model, headed
 from macsim.network import Model
 from macsim.network.activations import Activation
 from macsim.network.exact import Number
@@ -56,11 +56,14 @@ def build(
     name: str = "macsim_top",
     simulator: str = "auto",
     verify_rows: int | Literal["all"] | None = None,
+    probabilities: bool = False,
+    argmax: bool = False,
     progress: Progress = silent,
 ) -> "Build":
     """Write Verilog for `network` on `arch` into `folder`, verified on the rows `x`.
 
-    A mismatch raises `CheckFailed`, once the folder is written.
+    `probabilities` and `argmax` are as in `Network.with_head`. A mismatch raises `CheckFailed`,
+    once the folder is written.
     """
     from macsim.flow import build as flow
     from macsim.flow.designs import VectorDesign
@@ -69,6 +72,7 @@ def build(
     require_network(network)
     settings = flow.Settings(folder, name, simulator, verify_rows)
     public = network if isinstance(network, Network) else Network.of(network)
+    public = headed(public, probabilities, argmax)
     design = VectorDesign(public, arch, name)
     return _verified(flow.build(Workload(public, x, labels), design, settings, pages, progress))
 

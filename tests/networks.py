@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from macsim.conversion import smooth
 from macsim.fixed import Encoding, Mac
-from macsim.network import IntegerNetwork, MacStage, Requantize, Thresholds, golden
+from macsim.network import Argmax, IntegerNetwork, MacStage, Requantize, Table, Thresholds, golden
 
 
 def random_codes(rng, format, shape):
@@ -47,6 +48,30 @@ class Chain:
         picks = self.rng.integers(0, len(self.rows), output.format.levels - 1)
         return self.add(Thresholds(np.sort(self.rows[picks].T), output))
 
+    def table(self, format, degree, shift, segments=5):
+        """Seeded coefficients, for inputs that also fall beyond both ends."""
+        output = Encoding(format, channels=self.last.channels)
+        span = output.format.max << 2
+        return self.add(
+            Table(self.rng.integers(-span, span, (segments, degree + 1)), shift, 2, output)
+        )
+
+    def squash(self, name, bits):
+        scale = 4 / (np.abs(self.rows).max() + 1) / self.last.format.step
+        for stage in smooth.squash(
+            name, Encoding(self.last.format, scale, channels=self.last.channels), bits, ""
+        )[0]:
+            self.add(stage)
+        return self
+
+    def softmax(self, bits, with_class=False):
+        scale = 6 / (np.abs(self.rows).max() + 1) / self.last.format.step
+        scores = Encoding(self.last.format, scale, channels=self.last.channels)
+        return self.add(smooth.softmax(scores, bits, "", with_class)[0])
+
+    def argmax(self):
+        return self.add(Argmax(self.last.channels))
+
     def network(self):
         return IntegerNetwork(self.input, self.stages)
 
@@ -88,6 +113,28 @@ CHAINS = {
     ),
     "back_to_back": lambda: Chain(9, 6, "s4.0").dense(5, "s4.0").dense(3, "s4.0"),
     "wide": lambda: Chain(7, 6, "s24.0").dense(5, "s24.0").requantize("s32.0").dense(3, "s28.0"),
+    "smooth": lambda: (
+        Chain(10, 6, "u8.0")
+        .dense(5)
+        .squash("tanh", 8)
+        .dense(4)
+        .squash("sigmoid", 16)
+        .dense(5)
+        .squash("tanh", 8)
+        .dense(3)
+        .squash("sigmoid", 4)
+    ),
+    "tables": lambda: (
+        Chain(11, 4, "s6.0")
+        .table("s7.0", 1, 2)
+        .dense(6, "s2.0")
+        .table("s9.0", 2, 5)
+        .table("s4.0", 0, 4)
+        .dense(3)
+    ),
+    "softmax": lambda: Chain(12, 7, "u8.0").dense(6).requantize("u8.0").dense(10).softmax(16),
+    "softmax_and_class": lambda: Chain(13, 1, "s3.0").dense(9, "s2.0").softmax(3, with_class=True),
+    "argmax": lambda: Chain(14, 3, "bipolar").dense(7, "ternary").argmax(),
     "saturating": lambda: lossy("saturate"),
     "symmetric": lambda: lossy("saturate_symmetric"),
     "wrapping": lambda: lossy("wrap"),

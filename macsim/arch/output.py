@@ -5,10 +5,21 @@ from dataclasses import dataclass
 
 from macsim.arch.datapath import covering
 from macsim.fixed import Format
-from macsim.network import ChannelStage, Layer, Requantize, Thresholds
+from macsim.network import Argmax, ChannelStage, Layer, Reduction, Requantize, Table, Thresholds
 
-#: Clocks that a unit takes, for each kind of stage.
-LATENCY: dict[type[ChannelStage], int] = {Requantize: 5, Thresholds: 3}
+
+def table_latency(degree: int) -> int:
+    """Clocks to fetch coefficients, to multiply and add for each degree, and to shift and clamp."""
+    return 2 + 2 * degree
+
+
+def reduction_latency(stage: Reduction) -> int:
+    """Clocks from a row's last code to the first output. The others follow, one a clock."""
+    if isinstance(stage, Argmax):
+        return 1
+    # The row is replayed for its weights, and those are replayed for a division, a bit a clock.
+    weights, division = 4 + table_latency(stage.table.degree), stage.bits + 3
+    return 2 + weights + stage.inputs - 1 + 2 + division
 
 
 @dataclass(frozen=True)
@@ -37,7 +48,12 @@ class Unit:
 
     @property
     def latency(self) -> int:
-        return LATENCY[self.kind]
+        degrees = [stage.degree for stage in self.stages if isinstance(stage, Table)]
+        return (
+            1 + table_latency(max(degrees))
+            if degrees
+            else {Requantize: 5, Thresholds: 3}[self.kind]
+        )
 
 
 def plan_units(layers: Sequence[Layer]) -> tuple[Unit, ...]:
@@ -46,7 +62,7 @@ def plan_units(layers: Sequence[Layer]) -> tuple[Unit, ...]:
     placed: dict[tuple[int, int], ChannelStage] = {}
     for number, layer in enumerate(layers):
         position = -1
-        for stage in layer.after:
+        for stage in layer.channel_stages:
             if type(stage) not in kinds[position + 1 :]:
                 kinds.append(type(stage))
             position = kinds.index(type(stage), position + 1)

@@ -12,18 +12,18 @@ two events closer together, so the waits hold under any traffic.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from macsim.arch.datapath import Datapath, Rule, covering
-from macsim.arch.output import plan_units
+from macsim.arch.output import plan_units, reduction_latency
 from macsim.arch.spec import Vector, parse_arch
 from macsim.arch.timing import LayerTiming, Timing
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes
-from macsim.network import IntegerNetwork, Layer, MacStage
+from macsim.network import IntegerNetwork, Layer, MacStage, Reduction
 from macsim.network.stages import MAX_SHIFT
 
 
@@ -69,6 +69,13 @@ class VectorSchedule:
         #: Clocks from a fold's last beat to its first result: memories, lanes, drain, units.
         self.depth = 1 + self.datapath.latency + 1 + self.output_latency
 
+        last = network.stages[-1]
+        self.reduction = last if isinstance(last, Reduction) else None
+        #: Clocks from the last layer's last result to the row's last output.
+        self.tail = (
+            reduction_latency(last) + network.outputs - 1 if isinstance(last, Reduction) else 0
+        )
+
         # A layer's outputs replace those of two layers before, so two regions take turns.
         words = [self._beats(layer) for layer in self.layers[1:]]
         starts = (0, max(words[0::2], default=0))
@@ -86,6 +93,10 @@ class VectorSchedule:
             )
             for number, layer in enumerate(self.layers)
         )
+        if (
+            short := network.outputs - self.cycles_per_row
+        ) > 0:  # A row's outputs need a clock each.
+            self.plans = (replace(self.plans[0], lead=self.plans[0].lead + short), *self.plans[1:])
         self.input_beats = self.plans[0].beats
         #: The input ring holds more than a row, so the next row enters as this one is used up.
         self.input_words = 1 << self.input_beats.bit_length()
@@ -167,7 +178,7 @@ class VectorSchedule:
         """The closed form of what the cycle model counts."""
         stalls = [rows * plan.idle for plan in self.plans]
         # The first row waits one clock for its first input beat, and for no fold before it.
-        fill, flush = 1 - self.plans[0].lead, self.depth + self.plans[-1].last_lanes - 1
+        fill, flush = 1 - self.plans[0].lead, self.depth + self.plans[-1].last_lanes - 1 + self.tail
         if rows:
             stalls[0] += fill
             stalls[-1] += flush

@@ -51,6 +51,8 @@ def build(
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     task: options.Task = None,
+    probabilities: options.Probabilities = False,
+    argmax: options.Argmax = False,
     name: options.Name = options.NAME,
     simulator: options.Simulator = "auto",
     verify_rows: options.VerifyRows = None,
@@ -63,7 +65,9 @@ def build(
     from macsim.flow.build import Settings
     from macsim.flow.workload import Request
 
-    request = Request(model, data, label, calibration, bits, input, max_drop, task)
+    request = Request(
+        model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
+    )
     _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
 
 

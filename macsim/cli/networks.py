@@ -19,6 +19,8 @@ def convert(
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     task: options.Task = None,
+    probabilities: options.Probabilities = False,
+    argmax: options.Argmax = False,
     json: options.Json = False,
 ) -> None:
     """Choose formats for a float model, and save the integer network.
@@ -32,9 +34,9 @@ def convert(
 
     check_network(output)
     with progress_on_stderr() as progress:
-        workload = Request(model, data, label, calibration, bits, input, max_drop, task).open(
-            progress
-        )
+        workload = Request(
+            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
+        ).open(progress)
         report = workload.report()
         workload.network.save(output)
     finish(report, json, [f"Network: {output}"], budget=True)
@@ -58,6 +60,8 @@ def run(
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     task: options.Task = None,
+    probabilities: options.Probabilities = False,
+    argmax: options.Argmax = False,
     json: options.Json = False,
 ) -> None:
     """Run rows through a network, bit for bit as hardware would.
@@ -67,7 +71,6 @@ def run(
     from macsim.arch import parse_arch
     from macsim.cli.output import finish
     from macsim.flow.workload import Request
-    from macsim.network.interface import labels_of
     from macsim.report.terminal import progress_on_stderr
     from macsim.report.wording import first_outputs
     from macsim.writers.outputs import check_outputs, write_outputs
@@ -77,14 +80,14 @@ def run(
         check_outputs(output, data)
         check_outputs(output, calibration)
     with progress_on_stderr() as progress:
-        workload = Request(model, data, label, calibration, bits, input, max_drop, task).open(
-            progress
-        )
+        workload = Request(
+            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
+        ).open(progress)
         assert workload.x is not None
         progress(f"Running the {engine} engine")
         outputs = workload.network.run(workload.x, engine, arch=unit, progress=progress)
         report = workload.report(outputs) | {"engine": engine}
-        labels = labels_of(outputs, workload.network.classes) if report["classifier"] else None
+        labels = workload.network.predict(workload.x) if report["classifier"] else None
         if output:
             progress("Writing the outputs")
             write_outputs(output, outputs, labels)
@@ -118,6 +121,8 @@ def sim(
     calibration: options.Calibration = None,
     bits: options.Bits = None,
     input: options.Input = None,
+    probabilities: options.Probabilities = False,
+    argmax: options.Argmax = False,
     json: options.Json = False,
 ) -> None:
     """Count cycles on a MAC unit, and trace its registers.
@@ -141,7 +146,9 @@ def sim(
     for path in files:
         check_trace(path)
     with progress_on_stderr() as progress:
-        request = Request(model, data, label, calibration, bits, input)
+        request = Request(
+            model, data, label, calibration, bits, input, None, None, probabilities, argmax
+        )
         workload = request.open(progress, shapes_only=True)
         result = simulate(workload.network, workload.x, unit, trace=window, progress=progress)
         report = describe_timing(result)

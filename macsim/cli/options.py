@@ -43,6 +43,16 @@ Task = Annotated[
     Literal["classification", "regression"] | None,
     Option(help="What the model is for, if neither it nor the labels show that."),
 ]
+Probabilities = Annotated[
+    bool, Option("--probabilities", help="Compute the final softmax or sigmoid too.")
+]
+Argmax = Annotated[
+    bool,
+    Option(
+        "--argmax",
+        help="Put out the class's index in place of the scores, or after the probabilities.",
+    ),
+]
 Arch = Annotated[
     str,
     Option(

@@ -1,18 +1,31 @@
 """A model's integer network at one width, built layer by layer."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
+from macsim.conversion.heads import with_head
 from macsim.conversion.inputs import choose_input
 from macsim.conversion.ranges import wanted_ranges
-from macsim.conversion.requantizing import full_width_relu, rescale, unscaled
+from macsim.conversion.requantizing import full_width, rescale, unscaled, worst_error
+from macsim.conversion.smooth import MOST_BITS, SQUASHING, squash
 from macsim.conversion.steps import step_layer, step_stage
 from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values
 from macsim.kernels import apply
-from macsim.network import ChannelStage, IntegerNetwork, MacStage, Model, Stage
+from macsim.network import (
+    Approximation,
+    ChannelStage,
+    IntegerNetwork,
+    MacStage,
+    Model,
+    Requantize,
+    Stage,
+)
 from macsim.network.activations import STEPS
 
 
@@ -32,42 +45,59 @@ def assemble(
         encoding = Encoding(input, channels=model.inputs)
 
     stages: list[Stage] = []
+    notes: list[Approximation] = []
     given = Tensor.of(encoding, calibration.centres[0])
     for index, plan in enumerate(plans):
-        activation = plan.layer.activation
-        after: ChannelStage | None
-        if activation in STEPS:
-            dense = step_layer(
-                plan, given, encoding, stages, Model(model.layers[: index + 1]), calibration
-            )
-            after = step_stage(activation, plan.layer.neurons)
-        elif plan.last:
+        function = plan.layer.function
+        after: tuple[ChannelStage, ...]
+        note = Approximation(plan.name, str(function), 0.0)
+        if function.name in STEPS:
+            so_far = Model(model.layers[: index + 1])
+            dense = step_layer(plan, given, encoding, stages, so_far, calibration)
+            after = (step_stage(function.name, plan.layer.neurons),)
+        elif function.name in SQUASHING:
             dense = quantize_layer(plan, given)[0]
-            after = full_width_relu(dense) if activation == "relu" else None
+            after, note = squash(function.name, dense.output, min(bits, MOST_BITS), plan.name)
+        elif plan.last and function.name == "none":
+            dense, after = quantize_layer(plan, given)[0], ()
         else:
-            centre = calibration.centres[index + 1]
-            dense, after = _hidden(plan, plans[index + 1], given, ranges[index + 1], centre)
-        stages += [dense] if after is None else [dense, after]
-        if after is not None and not plan.last:
+            if plan.last:
+                dense = quantize_layer(plan, given, smallest=function.name == "relu")[0]
+                scaling = full_width(dense, function)
+            else:
+                centre = calibration.centres[index + 1]
+                dense, scaling = _hidden(plan, plans[index + 1], given, ranges[index + 1], centre)
+            after, note = (
+                (scaling,),
+                replace(note, worst_error=worst_error(dense, scaling, function)),
+            )
+        stages += [dense, *after]
+        notes += [note] * (function.name != "none")
+        if not plan.last:
             given = _output(dense, after, calibration.centres[index + 1])
-    return IntegerNetwork(
-        encoding, stages, model.classes, model.features, model.head, model.regression
+    head = None if model.regression else model.head
+    network = IntegerNetwork(
+        encoding, stages, model.classes, model.features, head, model.regression, 0, notes
     )
+    if not model.keep_head:
+        return network
+    return with_head(network, probabilities=True, bits=min(bits, MOST_BITS), head=model.head)
 
 
 def _hidden(
     plan: Plan, following: Plan, given: Tensor, wanted: Range, centre: Values
-) -> tuple[MacStage, ChannelStage]:
-    """A hidden layer with ReLU or no activation. It stays exact if the next one then does too."""
-    relu = plan.layer.activation == "relu"
+) -> tuple[MacStage, Requantize]:
+    """A hidden layer with a ReLU or no activation. It stays exact if the next one then does too."""
     dense, exact = quantize_layer(plan, given)
-    after = unscaled(dense, wanted, relu, following.bits) if exact else None
-    if after and quantize_layer(following, _output(dense, after, centre))[1]:
+    after = unscaled(dense, wanted, plan.layer.function, following.bits) if exact else None
+    if after and quantize_layer(following, _output(dense, [after], centre))[1]:
         return dense, after
     dense = quantize_layer(plan, given, smallest=False)[0]
-    return dense, rescale(dense, wanted, relu, following.bits)
+    return dense, rescale(dense, wanted, plan.layer.function, following.bits)
 
 
-def _output(dense: MacStage, after: ChannelStage, centre: Values) -> Tensor:
-    extremes = apply(after, reach(dense)).astype(np.int64)
-    return Tensor.of(after.output, centre, extremes)
+def _output(dense: MacStage, after: Sequence[ChannelStage], centre: Values) -> Tensor:
+    extremes = reach(dense)
+    for stage in after:
+        extremes = apply(stage, extremes).astype(np.int64)
+    return Tensor.of(after[-1].output, centre, extremes)

@@ -1,6 +1,6 @@
 """How close an integer network comes to the labels, and to the model it was made from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from macsim.network.interface import as_rows, class_indices
 # What is only presumed to be a classifier may be a regression, so its values must stay close too.
 # They get this many times the budget.
 _SCORE_SLACK = 5
+_MOST_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Comparison:
     agreement: float | None = None
     relative_error: float | None = None
     drop: float | None = None
+    #: The first rows, counted from 0, that do not get the model's class, and how many there are.
+    changed_rows: tuple[int, ...] = field(default=(), compare=False)
+    changed: int = field(default=0, compare=False)
 
     def within(self, max_drop: float) -> bool:
         return self.drop is None or self.drop <= max_drop + 1e-9
@@ -67,6 +71,16 @@ def checked_rows(x: ArrayLike, inputs: int) -> NDArray[Any]:
     return rows
 
 
+def judged(network: IntegerNetwork) -> IntegerNetwork:
+    """The part of a network that is measured: a classifier's class comes from its scores."""
+    return network if network.regression else network.scoring
+
+
+def wanted(model: Model, rows: NDArray[Any], regression: bool) -> Values:
+    """What that part should give."""
+    return model.run(rows) if regression else model.scores(rows)
+
+
 def compare(
     network: IntegerNetwork,
     x: ArrayLike,
@@ -76,9 +90,11 @@ def compare(
 ) -> Comparison:
     """`outputs` are the network's real-valued outputs on `x`, if they are already computed."""
     rows = checked_rows(x, network.inputs)
+    if judged(network) is not network:
+        network, outputs = judged(network), None
     task = Task.of(network, len(rows), labels)
     outputs = CompiledNetwork(network).run(rows) if outputs is None else finite(outputs, "outputs")
-    scores = None if model is None else model.scores(rows)
+    scores = None if model is None else wanted(model, rows, network.regression)
     for name, array in (("outputs", outputs), ("the model's outputs", scores)):
         if array is not None and array.shape != (len(rows), network.outputs):
             raise MacsimError(
@@ -126,7 +142,15 @@ def measure(
         lost = comparison.source_accuracy - comparison.accuracy
     else:
         lost = 1 - (comparison.agreement or 0.0)
-    return replace(comparison, drop=100 * (max(lost, error) if error else lost))
+    ours = outputs > 0 if steps else class_indices(outputs)
+    differ = (ours != decided).reshape(len(ours), -1).any(axis=1) & (task.classifier or steps)
+    changed = np.flatnonzero(differ)
+    return replace(
+        comparison,
+        drop=100 * (max(lost, error) if error else lost),
+        changed_rows=tuple(changed[:_MOST_LISTED].tolist()),
+        changed=len(changed),
+    )
 
 
 def _relative_error(outputs: Values, scores: Values) -> float:

@@ -9,6 +9,7 @@ from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
+from macsim.network.activations import RECTIFYING
 
 _SIGMAS = 8  # A range, in standard deviations.
 _OFFSET = 16  # A value this many spans from zero is taken to include an offset.
@@ -32,7 +33,7 @@ def wanted_ranges(layers: Sequence[Dense], calibration: Calibration, bits: int) 
         *calibration.sums[1:],
     ]
     for layer, reader, seen in zip(layers, layers[1:], sums, strict=False):
-        ranges.append(_cover(seen, layer.activation == "relu", reader, calibration, bits))
+        ranges.append(_cover(seen, layer.activation in RECTIFYING, reader, calibration, bits))
     return ranges
 
 

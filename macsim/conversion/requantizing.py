@@ -5,47 +5,76 @@ import numpy as np
 from macsim.conversion.bounds import Range
 from macsim.conversion.weights import MULTIPLIER_BITS, reach
 from macsim.fixed import Encoding, Format
-from macsim.fixed.arrays import Values
-from macsim.network import MacStage, Requantize
+from macsim.fixed.arrays import Codes, Values
+from macsim.network import Function, MacStage, Requantize
+from macsim.network.activations import RECTIFYING
 from macsim.network.stages import MAX_SHIFT
 
 
-def rescale(stage: MacStage, wanted: Range, relu: bool, bits: int) -> Requantize:
-    """Into unsigned codes that cover `wanted`.
+def rescale(stage: MacStage, wanted: Range, function: Function, bits: int) -> Requantize:
+    """Into unsigned codes that cover `function` of the sums in `wanted`.
 
     The multiplier is chosen first, as a small integer, and the output's scale follows from it.
     So it is exact, and costs only a few percent of the range.
     """
     format = Format(bits, signed=False)
-    low, span = _window(stage, wanted, relu)
+    low, span = _window(stage, wanted, function)
     ratio = format.max / span
     shift = np.clip(MULTIPLIER_BITS - np.frexp(ratio)[1], 0, MAX_SHIFT)
     multiplier = np.clip(np.floor(np.ldexp(ratio, shift)), 1, 2**MULTIPLIER_BITS - 1)
-    return _stage(stage, multiplier, shift, low, format)
+    return _stage(stage, multiplier, shift, low, format, function)
 
 
-def unscaled(stage: MacStage, wanted: Range, relu: bool, bits: int) -> Requantize | None:
+def unscaled(stage: MacStage, wanted: Range, function: Function, bits: int) -> Requantize | None:
     """The accumulators as they are, if `bits` hold all that are wanted."""
     format = Format(bits, signed=False)
-    low, span = _window(stage, wanted, relu)
-    if (span > format.max).any():
+    low, span = _window(stage, wanted, function)
+    if (span > format.max).any() or function.name not in ("none", "relu"):
         return None
     # Spare codes go to both sides, but none to what a ReLU never gives.
     low = low - (format.max - span) // 2
-    return _stage(stage, np.ones(1), np.zeros(1), np.maximum(low, 0) if relu else low, format)
+    low = np.maximum(low, 0) if function.name == "relu" else low
+    return _stage(stage, np.ones(1), np.zeros(1), low, format, function)
 
 
-def full_width_relu(stage: MacStage) -> Requantize:
-    """A last layer's ReLU, which loses nothing."""
-    format = Format.covering(0, max(int(reach(stage).max()), 0), stage.mac.frac)
-    return Requantize(1, 0, Encoding(format, stage.scale))
+def full_width(stage: MacStage, function: Function) -> Requantize:
+    """A last layer's ReLU of any kind, at the accumulator's own scale if a second slope allows."""
+    bits = stage.output.format.bits
+    dropped = max(0, bits + 1 - _slope_bits(stage)) if function.name == "leaky_relu" else 0
+    low, high = _in_codes(stage, function, reach(stage)) / 2.0**dropped
+    ends = min(int(np.floor(low.min())), 0), max(int(np.ceil(high.max())), 0)
+    output = Encoding(Format.covering(*ends, stage.mac.frac - dropped), stage.scale)
+    return _shaped(stage, np.ones(1), np.full(1, dropped), output, function)
 
 
-def _window(stage: MacStage, wanted: Range, relu: bool) -> tuple[Values, Values]:
-    """The lowest accumulator that needs a code of its own, and how far above it the highest is."""
-    least, most = np.maximum(reach(stage), 0) if relu else reach(stage)
-    low, high = (np.clip(np.rint(end / stage.output.step), least, most) for end in wanted)
-    if relu:
+def _slope_bits(stage: MacStage) -> int:
+    """The widest multiplier that these accumulators allow."""
+    return min(31, 62 - stage.output.format.bits)
+
+
+def worst_error(stage: MacStage, after: Requantize, function: Function) -> float:
+    """In output codes, over the sums whose true output lies within the format."""
+    rounding = 0.5 * bool(after.shift.any() or function.name == "clipped_relu")
+    if function.name != "leaky_relu":
+        return rounding
+    slope = after.multiplier * (function.parameter or 0)
+    lowest = _lowest_leaked(stage, np.ldexp(slope, -after.shift), after.output)
+    return rounding + float((lowest * np.abs(after.negative_multiplier / slope - 1)).max())
+
+
+def _in_codes(stage: MacStage, function: Function, sums: Values | Codes) -> Values:
+    """`function` of accumulator codes, in the same units."""
+    step = stage.output.step
+    if function.name == "clipped_relu":
+        return np.asarray(np.clip(sums, 0, (function.parameter or 0) / step))
+    return function(sums)  # The others commute with a positive scale.
+
+
+def _window(stage: MacStage, wanted: Range, function: Function) -> tuple[Values, Values]:
+    """The lowest output that needs a code of its own, and how far above it the highest is."""
+    sums = np.clip(np.rint(np.array(wanted) / stage.output.step), *reach(stage))
+    low, high = _in_codes(stage, function, sums)
+    if function.name in RECTIFYING:
         low = np.where(
             2 * low < high, 0, low
         )  # A zero point costs an adder, so it must gain a bit.
@@ -53,9 +82,42 @@ def _window(stage: MacStage, wanted: Range, relu: bool) -> tuple[Values, Values]
 
 
 def _stage(
-    stage: MacStage, multiplier: Values, shift: Values, low: Values, format: Format
+    stage: MacStage,
+    multiplier: Values,
+    shift: Values,
+    low: Values,
+    format: Format,
+    function: Function,
 ) -> Requantize:
     """The code 0 stands for `low`. For a ReLU that is never negative, so the clamp is the ReLU."""
     ratio = multiplier / 2.0**shift
     output = Encoding(format, stage.output.step / ratio, -np.rint(low * ratio).astype(np.int64))
-    return Requantize(multiplier.astype(np.int64), shift.astype(np.int64), output)
+    return _shaped(stage, multiplier, shift, output, function)
+
+
+def _lowest_leaked(stage: MacStage, ratio: Values, output: Encoding) -> Values:
+    """How many codes below zero a leaky ReLU's output can go."""
+    room = np.maximum(output.zero_point - output.format.min, 0)
+    return np.asarray(np.clip(-reach(stage)[0] * ratio, 0, room))
+
+
+def _shaped(
+    stage: MacStage, multiplier: Values, shift: Values, output: Encoding, function: Function
+) -> Requantize:
+    """With the ceiling of a clipped ReLU, or the second slope of a leaky one."""
+    parameter, format, high, negative = function.parameter or 0.0, output.format, None, None
+    if function.name == "clipped_relu":
+        ceiling = np.rint(parameter / output.step) + output.zero_point
+        high = np.clip(ceiling, format.min, format.max).astype(np.int64)
+    elif function.name == "leaky_relu":
+        # Both slopes gain bits until the lower one is within a quarter of a code everywhere.
+        lowest = _lowest_leaked(stage, multiplier * parameter / 2.0**shift, output)
+        room = _slope_bits(stage) - int(multiplier.max()).bit_length()
+        for _ in range(min(room, MAX_SHIFT - int(shift.max()))):
+            slope = multiplier * parameter
+            if (lowest * np.abs(np.rint(slope) / slope - 1) <= 0.25).all():
+                break
+            multiplier, shift = 2 * multiplier, shift + 1
+        negative = np.rint(multiplier * parameter).astype(np.int64)
+    whole = multiplier.astype(np.int64), shift.astype(np.int64)
+    return Requantize(*whole, output, negative_multiplier=negative, high=high)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
-from macsim.conversion.comparison import Comparison, Task, checked_rows, measure
+from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
 from macsim.conversion.inputs import check_range
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
@@ -63,7 +63,7 @@ def convert(
     task = Task.of(model, len(rows), labels)
     if task.known and labels is not None and not model.regression:  # The network remembers it.
         model = model.for_task("classification" if task.classifier else "regression")
-    source_check, scores = check_source(model, rows), model.scores(rows)
+    source_check, scores = check_source(model, rows), wanted(model, rows, model.regression)
     scales: Scales = "alike" if not task.known else "shared" if task.classifier else "own"
 
     tried: list[tuple[float, Conversion]] = []
@@ -74,7 +74,9 @@ def convert(
             if not tried:
                 raise
             break
-        comparison = measure(network, task, CompiledNetwork(network).run(rows), scores)
+        comparison = measure(
+            judged(network), task, CompiledNetwork(judged(network)).run(rows), scores
+        )
         drop, within = comparison.drop or 0.0, comparison.within(max_drop)
         # Rows made from the format guide the width, but they say too little to be reported.
         shown = None if x is None else comparison

@@ -112,6 +112,12 @@ def _unit(
         return unit or peak / limit, unit is not None
     room = max(len(weights), _LAST_BIAS_ROOM if plan.last else _HIDDEN_BIAS_ROOM)
     finest = max(peak / limit, offset / (limit * span * room))
+    if plan.layer.activation in ("sigmoid", "tanh"):
+        # A table's input has a fixed scale, so the weights make its multiplier small and exact.
+        mantissa, exponent = math.frexp(finest)
+        return math.ldexp(
+            math.ceil(mantissa * 2**MULTIPLIER_BITS), exponent - MULTIPLIER_BITS
+        ), False
     most = 0 if unit is None else int(unit / finest * (1 + 1e-12))
     if unit is None or most == 0:
         return finest, False
@@ -121,7 +127,7 @@ def _unit(
 
 
 def _check_width(plan: Plan, largest: float) -> None:
-    scaled = not plan.last and plan.layer.activation not in STEPS
+    scaled = plan.layer.activation not in (*STEPS, *("none", "relu") * plan.last)
     needed = math.frexp(largest)[1] + 1 + scaled * (MULTIPLIER_BITS + 1)
     if needed > 64:
         raise TooWide(

@@ -8,30 +8,47 @@ from numpy.typing import NDArray
 
 from macsim.fixed.modes import rounding_offsets
 from macsim.kernels.jit import inline
-from macsim.network import ChannelStage, Layer, Requantize
+from macsim.network import ChannelStage, Layer, Requantize, Table
 
-_END, _REQUANTIZE, _THRESHOLDS = range(3)
+_END, _REQUANTIZE, _THRESHOLDS, _TABLE = range(4)
 
 
-def _rows(stage: ChannelStage) -> NDArray[np.int64]:
-    """For each channel: the kind of stage, then its parameters in the order that `finish` reads."""
+def _rows(stage: ChannelStage, coefficients: list[int]) -> NDArray[np.int64]:
+    """For each channel: the kind of stage, then its parameters in the order that `finish` reads.
+
+    A table's own are shared by its channels, so they are added to `coefficients`.
+    """
     columns: list[Any]
     if isinstance(stage, Requantize):
         offsets = np.array([rounding_offsets(stage.rounding, s) for s in stage.shift.tolist()])
         slopes, limits = (stage.multiplier, stage.negative_multiplier), (stage.low, stage.high)
         columns = [_REQUANTIZE, *slopes, stage.shift, *offsets.T, stage.output.zero_point, *limits]
+    elif isinstance(stage, Table):
+        format, kind = stage.output.format, np.full(stage.inputs, _TABLE)
+        sizes = len(coefficients), stage.size - 1, stage.shift, stage.degree, stage.dropped
+        columns = [kind, *sizes, format.min, format.max]
+        coefficients += stage.coefficients.ravel().tolist()
     else:
         format, levels = stage.output.format, stage.thresholds.T
         columns = [_THRESHOLDS, format.min, format.spacing, len(levels), *levels]
     return np.stack(np.broadcast_arrays(*columns), axis=1, dtype=np.int64)
 
 
-def output_table(layers: Sequence[Layer]) -> NDArray[np.int64]:
-    """Every neuron's stages, neuron after neuron, each list closed by `_END`."""
+def output_table(layers: Sequence[Layer]) -> tuple[NDArray[np.int64], int]:
+    """Tables' coefficients, then each neuron's stages, closed by `_END`; and where those start."""
+    coefficients: list[int] = []
     parts = [
-        np.hstack([*map(_rows, layer.after), np.full((layer.neurons, 1), _END)]) for layer in layers
+        np.hstack(
+            [
+                *(_rows(stage, coefficients) for stage in layer.channel_stages),
+                np.full((layer.neurons, 1), _END),
+            ]
+        )
+        for layer in layers
     ]
-    return np.concatenate([part.ravel() for part in parts])
+    return np.concatenate([np.array(coefficients, np.int64), *map(np.ravel, parts)]), len(
+        coefficients
+    )
 
 
 @inline
@@ -48,6 +65,17 @@ def finish(table: NDArray[np.int64], at: int, code: int) -> tuple[int, int]:
             code = rounded(product, table[at + 3], table[at + 4], table[at + 5], table[at + 6])
             code = min(max(code + table[at + 7], table[at + 8]), table[at + 9])
             at += 10
+        elif table[at] == _TABLE:
+            code, shift, degree = min(max(code, 0), table[at + 2]), table[at + 3], table[at + 4]
+            row, t, code = (
+                table[at + 1] + (code >> shift) * (degree + 1),
+                code & (1 << shift) - 1,
+                0,
+            )
+            for done in range(degree + 1):
+                code = code * t + (table[row + degree - done] << shift * done)
+            code = min(max(code >> table[at + 5], table[at + 6]), table[at + 7])
+            at += 8
         else:
             reached = 0
             for level in range(table[at + 3]):

@@ -18,6 +18,7 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
 from macsim.fixed.modes import rounding_offsets
+from macsim.kernels.reductions import reduction
 from macsim.kernels.step import aligned_zeros
 from macsim.network.interface import as_rows
 
@@ -57,7 +58,9 @@ def _zeros(size: int, dtype: Any) -> NDArray[Any]:
     return np.asarray(aligned_zeros(size * np.dtype(dtype).itemsize).view(dtype))
 
 
-def _machine(schedule: VectorSchedule, stride: int, sum_slots: int) -> Machine:
+def _machine(
+    schedule: VectorSchedule, stride: int, sum_slots: int, table: NDArray[np.int64]
+) -> Machine:
     datapath, arch = schedule.datapath, schedule.arch
     # Narrow registers are twice as fast. They may wrap only where the final sum is exact anyway.
     narrow = (
@@ -77,7 +80,7 @@ def _machine(schedule: VectorSchedule, stride: int, sum_slots: int) -> Machine:
         plans=_plans(schedule),
         weights=flat(schedule.weights, weight),
         biases=flat(schedule.biases, register),
-        table=output_table(schedule.layers),
+        table=table,
         ring=np.zeros(schedule.input_words * arch.width, register),
         activations=np.zeros(schedule.activation_words * arch.width, register),
         tags=np.zeros(RING, np.int64),
@@ -85,6 +88,8 @@ def _machine(schedule: VectorSchedule, stride: int, sum_slots: int) -> Machine:
         accumulators=_zeros(stride, register),
         drain=_zeros(stride, register),
         results=np.zeros(2 * RING, np.int64),
+        outputs=np.zeros(2 << (schedule.depth + schedule.tail).bit_length(), np.int64),
+        row=np.zeros((2, schedule.layers[-1].neurons + 1), np.int64),
     )
 
 
@@ -141,7 +146,9 @@ def run_vector(
         -(-arch.lanes // GROUP) * GROUP,
         (1 << schedule.datapath.latency.bit_length()) - 1,
     )
-    machine = _machine(schedule, stride, sums_mask + 1)
+    table, table_start = output_table(schedule.layers)
+    machine = _machine(schedule, stride, sums_mask + 1, table)
+    reducer = reduction(schedule.reduction).steps[0] if schedule.reduction else None
     # Control comes back after each slice of clocks, to show progress and to notice Ctrl-C.
     slice_clocks = 1 << 26 - (stride * arch.width).bit_length()
     known_end = None if traffic.stalls else schedule.timing(len(rows)).cycles
@@ -167,6 +174,12 @@ def run_vector(
         lanes=arch.lanes,
         layers=len(schedule.plans),
         bias_size=len(machine.biases),
+        table_start=table_start,
+        outputs_mask=len(machine.outputs) // 2 - 1,
+        reducer=reducer.function if reducer else 0,
+        reducer_constants=reducer.constants if reducer else 0,
+        reducer_latency=schedule.tail - network.outputs + 1,
+        reducer_outputs=network.outputs,
         table_size=len(machine.table),
         input_size=len(bench.inputs),
         pattern_mask=len(bench.pattern) - 1,
@@ -196,10 +209,10 @@ def run_vector(
         cycles_per_row=int(ends[-1] - ends[-2]) if len(rows) > 1 else schedule.cycles_per_row,
         layers=schedule.layer_timings(len(rows), busy, stalled),
     )
-    table = bench.trace[: max(0, timing.cycles - sizes.trace_start)]
+    seen = bench.trace[: max(0, timing.cycles - sizes.trace_start)]
     return Run(
         bench.outputs.reshape(len(rows), network.outputs),
         timing,
         np.concatenate(recorded),
-        None if trace is None else _trace(schedule, trace.start, table),
+        None if trace is None else _trace(schedule, trace.start, seen),
     )

@@ -5,7 +5,8 @@ indexed by `tick`, the count of clocks on which the engine was not frozen:
 
     tags[tick]       what was issued then: _VALID, _FIRST, _LAST, _LAST_FOLD, and the layer
     sums[tick]       that beat's products, summed in each lane
-    results[tick]    the output stage's last register then: a tag, and a code
+    results[tick]    the output stage's last register then, for a hidden layer: a tag, and a code
+    outputs[tick]    the same for the engine's output, after any softmax or argmax
 """
 
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from macsim.cycle.lanes import GROUP, multiply_add
 from macsim.cycle.output import finish, rounded
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
 from macsim.cycle.unboxed import private, restore, unchecked
+from macsim.kernels.driver import address_of, call_step
 from macsim.kernels.jit import inline, kernel
 
 RING = 1024  # Longer than any pipeline.
@@ -31,7 +33,7 @@ def _record(names: str) -> np.dtype[np.void]:
 #: The engine's control registers, then the source's and the sink's.
 REGISTERS = _record(
     "layer fold beat idle weight_address bias_address head position tail drain_at drain_count "
-    "drain_tag table_at write_at skid_tag skid_code "
+    "drain_tag table_at row_at write_at skid_tag skid_code "
     "clock tick offering sent rows_issued received rows_received resets"
 )
 #: A `LayerPlan`, with its rule spelled out.
@@ -54,7 +56,13 @@ class Sizes(NamedTuple):
     lanes: int
     layers: int
     bias_size: int
+    table_start: int
     table_size: int
+    outputs_mask: int
+    reducer: int  #: a kernel's step for a softmax or an argmax, or 0
+    reducer_constants: int
+    reducer_latency: int
+    reducer_outputs: int
     input_size: int
     pattern_mask: int
     pins_mask: int
@@ -83,6 +91,8 @@ class Machine(NamedTuple):
     accumulators: NDArray[Any]
     drain: NDArray[Any]
     results: NDArray[np.int64]
+    outputs: NDArray[np.int64]
+    row: NDArray[np.int64]  #: `[0]` holds the codes that a reducer has taken, and `[1]` its answer
 
 
 class Bench(NamedTuple):
@@ -174,6 +184,24 @@ def _accumulate(m: Machine, s: Sizes, r: Any) -> None:
 
 
 @inline
+def _put_out(m: Machine, s: Sizes, r: Any, tick: int, code: int, last: bool) -> None:
+    """Send on a neuron of the last layer, which leaves the output stage at `tick`."""
+    if not s.reducer:
+        slot = 2 * (tick & s.outputs_mask)
+        m.outputs[slot], m.outputs[slot + 1] = _VALID + _LAST * last, code
+        return
+    m.row[0, r.row_at] = code
+    r.row_at = 0 if last else r.row_at + 1
+    if last:
+        source, target = address_of(m.row[0]), address_of(m.row[1])
+        call_step(s.reducer, (s.reducer_constants, source, 0, target, 0, 1, 0, 0))
+        for k in range(s.reducer_outputs):
+            slot = 2 * (tick + s.reducer_latency + k & s.outputs_mask)
+            m.outputs[slot] = _VALID + _LAST * (k == s.reducer_outputs - 1)
+            m.outputs[slot + 1] = m.row[1, k]
+
+
+@inline
 def _drain(m: Machine, s: Sizes, r: Any) -> None:
     """Take a finished fold from the lanes, and hand one neuron to the output stage."""
     tag = m.tags[r.tick - 1 - s.mac_latency & RING - 1]
@@ -182,23 +210,30 @@ def _drain(m: Machine, s: Sizes, r: Any) -> None:
             multiply_add(m.drain, lane, None, 0, m.accumulators, lane, 1)
         r.drain_at, r.drain_tag = 0, tag
         r.drain_count = m.plans[tag >> _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
-    slot = 2 * (r.tick + 1 + s.output_latency & RING - 1)
-    m.results[slot] = 0
     if r.drain_at < r.drain_count:
-        m.results[slot + 1], at = finish(m.table, r.table_at, m.drain[r.drain_at] + 0)
-        r.table_at = 0 if at == s.table_size else at
+        code, at = finish(m.table, s.table_start + r.table_at, m.drain[r.drain_at] + 0)
+        r.table_at = 0 if at == s.table_size else at - s.table_start
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
-        m.results[slot] = _VALID + _LAST * last + (r.drain_tag & -1 << _LAYER)
+        tick, layer = r.tick + 1 + s.output_latency, r.drain_tag >> _LAYER
+        if layer == s.layers - 1:
+            _put_out(m, s, r, tick, code, last)
+        else:
+            slot = 2 * (tick & RING - 1)
+            m.results[slot], m.results[slot + 1] = _VALID + _LAST * last + (layer << _LAYER), code
 
 
 @inline
-def _reset(m: Machine, r: Any) -> None:
+def _reset(m: Machine, s: Sizes, r: Any) -> None:
     r.layer = r.fold = r.beat = r.idle = r.weight_address = r.bias_address = 0
-    r.head = r.position = r.tail = r.drain_count = r.table_at = r.write_at = r.skid_tag = 0
+    r.head = r.position = r.tail = r.drain_count = r.table_at = r.row_at = r.write_at = (
+        r.skid_tag
+    ) = 0
     r.offering = r.sent = r.rows_issued = r.received = r.rows_received = 0
     for slot in range(RING):
         m.tags[slot] = m.results[2 * slot] = 0
+    for slot in range(s.outputs_mask + 1):
+        m.outputs[2 * slot] = 0
     r.resets += 1
 
 
@@ -224,11 +259,10 @@ def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
         wish = bench.pattern[r.clock & s.pattern_mask] if s.stalls else S_VALID | M_READY
         offer = r.sent < s.input_size and (r.offering or wish & S_VALID) != 0
         room = r.head - r.tail != s.input_words
-        slot = 2 * (r.tick & RING - 1)
-        result, result_code = m.results[slot], m.results[slot + 1]
+        slot, due = 2 * (r.tick & RING - 1), 2 * (r.tick & s.outputs_mask)
         advance = not s.stalls or r.skid_tag == 0
         if advance:
-            out, code = result if result >> _LAYER == final else 0, result_code
+            out, code = m.outputs[due], m.outputs[due + 1]
         else:
             out, code = r.skid_tag, r.skid_code
         issue = advance and r.idle == 0 and (r.layer != 0 or r.position != r.head)
@@ -250,8 +284,11 @@ def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
             else:
                 m.tags[r.tick & RING - 1] = 0
                 r.idle -= r.idle != 0
-            if result and not out:
-                m.activations[r.write_at] = result_code
+            m.outputs[due] = 0
+            result = m.results[slot]
+            if result:
+                m.activations[r.write_at] = m.results[slot + 1]
+                m.results[slot] = 0
                 r.write_at += 1
                 if result & _LAST:
                     layer = (result >> _LAYER) + 1
@@ -275,7 +312,7 @@ def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
         elif out:
             r.skid_tag, r.skid_code = out, code
         if reset:
-            _reset(m, r)
+            _reset(m, s, r)
         r.clock += 1
     restore(m.registers[0], r)
 

@@ -60,6 +60,23 @@ class Network(IntegerNetwork):
 
         return CompiledNetwork(self)
 
+    @cached_property
+    def scoring(self) -> "Network":
+        """The network up to its scores."""
+        return Network.of(self._without_head()) if self.head_stages else self
+
+    def with_head(
+        self, *, probabilities: bool = False, argmax: bool = False, bits: int | None = None
+    ) -> "Network":
+        """The network up to its scores, and then its softmax or sigmoid, or the class's index.
+
+        With both, the class follows the probabilities as one more output. It is always decided
+        on the scores. `bits` is the probabilities' width, by default that of the last weights.
+        """
+        from macsim.conversion.heads import with_head
+
+        return Network.of(with_head(self, probabilities, argmax, bits), self.origin)
+
     def __getstate__(self) -> dict[str, Any]:
         """What a worker process needs: no packed weights, and no open source."""
         return {name: value for name, value in vars(self).items() if name not in _LOCAL}
@@ -113,7 +130,9 @@ class Network(IntegerNetwork):
     def predict(
         self, x: ArrayLike, engine: Engine = "kernel", *, arch: Vector | str = DEFAULT_ARCH
     ) -> NDArray[Any]:
-        """Each row's class label: that of its first largest output."""
+        """Each row's class label: that of its first largest score."""
+        if self.head_stages:
+            return self.scoring.predict(x, engine, arch=arch)
         rows = as_rows(numbers(x, "x"), self.inputs)
         block = max(1, _PREDICT_VALUES // self.outputs)
         if engine != "kernel" or len(rows) <= block:
@@ -132,4 +151,4 @@ class Network(IntegerNetwork):
         save_network(self, path)
 
 
-_LOCAL = ("_compiled", "origin")
+_LOCAL = ("_compiled", "origin", "scoring")

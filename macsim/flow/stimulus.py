@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from macsim import kernels
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
-from macsim.network import ChannelStage, IntegerNetwork, Layer, Thresholds
+from macsim.network import IntegerNetwork, Layer, Reduction, Requantize, Thresholds
 
 MOST_ROWS = 96  # of each kind
 _ATTEMPTS = 8  # at each tie
@@ -46,9 +46,16 @@ def extreme_rows(network: IntegerNetwork) -> Codes:
     return _distinct(np.where(high, format.max, format.min).astype(format.dtype))[:MOST_ROWS]
 
 
-def _ties(stage: ChannelStage, codes: Codes, outputs: Codes) -> NDArray[np.bool_]:
-    """Where a code is at a threshold or just under it, or is halfway between two outputs."""
+def _ties(
+    stage: Requantize | Thresholds | Reduction, codes: Codes, outputs: Codes
+) -> NDArray[np.bool_]:
+    """Where a code is at a threshold or just under it, is halfway between two outputs, or
+    shares first place.
+    """
     codes = codes.astype(np.int64)
+    if isinstance(stage, Reduction):
+        top = codes == codes.max(axis=1, keepdims=True)
+        return np.asarray(top & (top.sum(axis=1, keepdims=True) > 1))
     if isinstance(stage, Thresholds):
         tied = np.zeros(codes.shape, bool)
         for level in stage.thresholds.T:
@@ -59,9 +66,11 @@ def _ties(stage: ChannelStage, codes: Codes, outputs: Codes) -> NDArray[np.bool_
     return np.asarray(halfway & (stage.low < outputs) & (outputs < stage.high))
 
 
-def _steer(rng: np.random.Generator, layer: Layer, count: int) -> Codes:
+def _steer(
+    rng: np.random.Generator, layer: Layer, stage: Requantize | Thresholds, count: int
+) -> Codes:
     """Seeded rows, each nudged input by input until one neuron is on a tie, if it can be."""
-    dense, stage, format = layer.dense, layer.after[0], layer.dense.mac.x
+    dense, format = layer.dense, layer.dense.mac.x
     rows = random_rows(rng, format, (count, dense.inputs)).astype(np.int64)
     every = np.arange(count)
     neuron = every % layer.neurons
@@ -94,12 +103,14 @@ def tie_rows(network: IntegerNetwork) -> Codes:
     widest = max(network.inputs, *(layer.neurons for layer in network.layers))
     count = int(np.clip(min(2**32 // network.macs, 2**21 // widest), 16, 2**14))
     pool = random_rows(rng, format, (count, network.inputs))
-    if first.after:
-        pool = np.concatenate([_steer(rng, first, min(count, _ATTEMPTS * MOST_ROWS)), pool])
+    if first.after and isinstance(first.after[0], Requantize | Thresholds):
+        pool = np.concatenate(
+            [_steer(rng, first, first.after[0], min(count, _ATTEMPTS * MOST_ROWS)), pool]
+        )
     codes, found = pool, []
     for stage in network.stages:
         outputs = kernels.apply(stage, codes)
-        if isinstance(stage, ChannelStage):
+        if isinstance(stage, Requantize | Thresholds | Reduction):
             found.append(np.flatnonzero(_ties(stage, codes, outputs).any(axis=1))[: 4 * MOST_ROWS])
         codes = outputs
     picks = [row for turn in itertools.zip_longest(*found) for row in turn if row is not None]

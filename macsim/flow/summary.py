@@ -5,18 +5,23 @@ from typing import Any, TypeAlias
 
 from macsim.arch import Timing
 from macsim.fixed import Encoding
-from macsim.network import IntegerNetwork
+from macsim.network import Argmax, IntegerNetwork, Softmax
 
 Report: TypeAlias = dict[str, Any]
 
 
 def describe(network: IntegerNetwork) -> Report:
+    last = network.stages[-1]
     return {
         "inputs": network.inputs,
         "outputs": network.outputs,
+        "scores": network.scoring.outputs,
+        "headed": network.head_stages > 0,
         "macs": network.macs,
         "classes": network.classes and list(network.classes),
-        "left_out": network.head,
+        "left_out": network.left_out,
+        "class_output": isinstance(last, Argmax) or (isinstance(last, Softmax) and last.with_class),
+        "activations": [asdict(one) for one in network.approximations],
         "layers": [
             {
                 "name": layer.dense.name,
@@ -26,7 +31,7 @@ def describe(network: IntegerNetwork) -> Report:
                 "weights": str(layer.dense.mac.w),
                 "accumulator": str(layer.formats[0]),
                 "stages": [type(stage).__name__.lower() for stage in layer.after],
-                "output": str(layer.formats[-1]),
+                "output": str((layer.dense, *layer.after)[-1].output.format),
             }
             for layer in network.layers
         ],

@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -72,7 +72,7 @@ class Workload:
 
         network, origin, comparison = self.network, self.network.origin, self.comparison
         if self.x is None:
-            comparison = Comparison(0, Task.of(network, 0, None).classifier)
+            comparison = Comparison(0, Task.of(network.scoring, 0, None).classifier)
         elif comparison is None or outputs is not None:
             comparison = compare(network, self.x, self.labels, network.model, outputs)
         conversion = origin and {
@@ -91,6 +91,13 @@ class Workload:
         }
 
 
+def headed(network: Network, probabilities: bool, argmax: bool) -> Network:
+    """The network with these after its scores, if either is asked for."""
+    if not (probabilities or argmax):
+        return network
+    return network.with_head(probabilities=probabilities, argmax=argmax)
+
+
 def _checksum(x: ArrayLike | None) -> int | None:
     """Of a sample of the rows, which is enough to tell one set of data from another."""
     if x is None:
@@ -101,7 +108,7 @@ def _checksum(x: ArrayLike | None) -> int | None:
 
 @dataclass(frozen=True)
 class Request:
-    """What a command was given. All from `calibration` on is for a float model."""
+    """What a command was given. All from `calibration` to `task` is for a float model."""
 
     model: PathLike
     data: PathLike | None = None
@@ -111,12 +118,18 @@ class Request:
     input: str | None = None
     max_drop: float | None = None
     task: str | None = None
+    probabilities: bool = False
+    argmax: bool = False
 
     def open(self, progress: Progress = silent, *, shapes_only: bool = False) -> Workload:
         """Read the files, and convert the model if it is a float one.
 
         With `shapes_only` that needs no data, since any formats give the same timing.
         """
+        workload = self._open(progress, shapes_only)
+        return replace(workload, network=headed(workload.network, self.probabilities, self.argmax))
+
+    def _open(self, progress: Progress, shapes_only: bool) -> Workload:
         input = None if self.input is None else Format.parse(self.input)
         if self.label is not None and self.data is None and self.calibration is None:
             raise MacsimError("--label names a column of the data; give --data too")
@@ -132,7 +145,10 @@ class Request:
                     )
             return Workload(model, *_columns(self._read(self.data, model, progress)))
 
-        model, max_drop = model.for_task(self.task), 1.0 if self.max_drop is None else self.max_drop
+        model, max_drop = (
+            model.for_task(self.task or ("classification" if self.argmax else None)),
+            1.0 if self.max_drop is None else self.max_drop,
+        )
         calibration = self._read(self.calibration or self.data, model, progress)
         if calibration and not model.features:
             # The network keeps these names, so that later files may have another column order.
@@ -163,7 +179,8 @@ class Request:
         data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
         try:
             if data.y is not None and not model.regression:
-                read_truth(data.y, len(data.x), model.outputs, model.classes)
+                scores = model.scoring if isinstance(model, Network) else model
+                read_truth(data.y, len(data.x), scores.outputs, model.classes)
             if self.input is not None:
                 check_range(data.x, Format.parse(self.input))
         except MacsimError as error:

@@ -27,6 +27,8 @@ Activation: TypeAlias = Literal[
 
 #: The activations with two outputs, and those outputs.
 STEPS: dict[Activation, tuple[int, int]] = {"step": (0, 1), "strict_step": (0, 1), "sign": (-1, 1)}
+#: Those that are 0 for every negative `z`, and follow `z` from there.
+RECTIFYING: tuple[Activation, ...] = ("relu", "clipped_relu")
 
 
 def sigmoid(z: Values) -> Values:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,10 +11,11 @@ from numpy.typing import ArrayLike
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Mac
 from macsim.fixed.arrays import Codes, finite
-from macsim.fixed.cast import fit, rescale
-from macsim.network.integer import IntegerNetwork
+from macsim.fixed.cast import divide, fit, rescale
+from macsim.network.integer import IntegerNetwork, Stage
 from macsim.network.interface import as_rows
-from macsim.network.stages import MacStage, Requantize, Stage, Thresholds
+from macsim.network.reductions import Argmax, Softmax
+from macsim.network.stages import MacStage, Requantize, Table, Thresholds
 
 
 def dot(x: Sequence[int], w: Sequence[int], mac: Mac, bias: int = 0) -> int:
@@ -70,17 +72,45 @@ def threshold(stage: Thresholds, channel: int, code: int) -> int:
     return stage.output.format.min + reached * stage.output.format.spacing
 
 
+def look_up(stage: Table, code: int) -> int:
+    segment, rest = divmod(min(max(code, 0), stage.size - 1), 2**stage.shift)
+    t = Fraction(rest, 2**stage.shift)
+    value = sum(c * t**power for power, c in enumerate(stage.coefficients[segment].tolist()))
+    return fit(value // 2**stage.guard, stage.output.format, "saturate")
+
+
+def softmax(stage: Softmax, row: list[int]) -> list[int]:
+    top, weights = max(row), []
+    for code in row:
+        exponent = rescale(
+            min(top - code, stage.furthest) * stage.multiplier, stage.shift, "half_up"
+        )
+        whole, part = divmod(exponent, stage.table.size)
+        weights.append(look_up(stage.table, part) << stage.guard >> whole)
+    total = sum(weights)
+    shares = [min(divide(w << stage.bits, total, "half_up"), 2**stage.bits - 1) for w in weights]
+    return shares + [row.index(top)] * stage.with_class
+
+
 def apply(stage: Stage, codes: Codes) -> Codes:
     """One stage's output codes for `codes[rows][channels]`."""
     if isinstance(stage, MacStage):
         return matmul(codes, stage.weights, stage.mac, stage.bias)
-    outputs = np.empty(codes.shape, dtype=np.int64)
-    for (row, channel), code in np.ndenumerate(codes):
+    outputs = np.empty((len(codes), stage.output.channels), dtype=np.int64)
+    if isinstance(stage, Argmax | Softmax):
+        for number, row in enumerate(codes.tolist()):
+            outputs[number] = (
+                row.index(max(row)) if isinstance(stage, Argmax) else softmax(stage, row)
+            )
+        return outputs
+    for (number, channel), code in np.ndenumerate(codes):
         match stage:
             case Requantize():
-                outputs[row, channel] = requantize(stage, channel, int(code))
+                outputs[number, channel] = requantize(stage, channel, int(code))
             case Thresholds():
-                outputs[row, channel] = threshold(stage, channel, int(code))
+                outputs[number, channel] = threshold(stage, channel, int(code))
+            case Table():
+                outputs[number, channel] = look_up(stage, int(code))
     return outputs
 
 

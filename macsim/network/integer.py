@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,29 @@ from macsim.fixed.arrays import Frozen
 from macsim.fixed.mac import MAX_OPERAND_BITS
 from macsim.network.activations import Head
 from macsim.network.interface import Label, check_classes, check_features, check_purpose
-from macsim.network.stages import INT64, ChannelStage, MacStage, Stage
+from macsim.network.reductions import Reduction, Softmax
+from macsim.network.stages import INT64, ChannelStage, MacStage, Table
+
+Stage: TypeAlias = MacStage | ChannelStage | Reduction
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """How near a layer's output comes to its true activation, at the accumulator's value.
+
+    `worst_error` is a bound in units of the output's last bit. Where a ReLU's output saturates,
+    it does not apply.
+    """
+
+    layer: str
+    activation: str
+    worst_error: float
+    table_bits: int = 0
+
+    def __post_init__(self) -> None:
+        kinds = zip(vars(self).values(), (str, str, float, int), strict=True)
+        if not all(isinstance(field, kind) for field, kind in kinds):
+            raise MacsimError(f"{self} takes two names, a float and an integer")
 
 
 @dataclass(frozen=True)
@@ -20,12 +43,16 @@ class Layer:
     """A MAC stage and the stages between it and the next one, which engines fuse with it."""
 
     dense: MacStage
-    after: tuple[ChannelStage, ...]
+    after: tuple[ChannelStage | Reduction, ...]
+
+    @property
+    def channel_stages(self) -> tuple[ChannelStage, ...]:
+        return tuple(stage for stage in self.after if isinstance(stage, ChannelStage))
 
     @property
     def formats(self) -> tuple[Format, ...]:
-        """The accumulator's format, then the format that each stage in `after` gives."""
-        return tuple(stage.output.format for stage in (self.dense, *self.after))
+        """The accumulator's format, then the format that each of `channel_stages` gives."""
+        return tuple(stage.output.format for stage in (self.dense, *self.channel_stages))
 
     @property
     def neurons(self) -> int:
@@ -36,7 +63,8 @@ class Layer:
 class IntegerNetwork(Frozen):
     """An input encoding and a chain of stages, in any order. Every code fits an int64.
 
-    The other fields are as in `Model`. `head` only records what was left out.
+    The last `head_stages` come after the scores, from which the class is decided. They compute
+    the model's `head`, or the class itself. The other fields are as in `Model`.
     """
 
     input: Encoding
@@ -45,6 +73,8 @@ class IntegerNetwork(Frozen):
     features: tuple[str, ...] | None
     head: Head | None
     regression: bool
+    head_stages: int
+    approximations: tuple[Approximation, ...]
 
     def __init__(
         self,
@@ -54,10 +84,18 @@ class IntegerNetwork(Frozen):
         features: Sequence[str] | None = None,
         head: Head | None = None,
         regression: bool = False,
+        head_stages: int = 0,
+        approximations: Sequence[Approximation] = (),
     ) -> None:
-        check_purpose(head, classes, regression, False)
+        check_purpose(head, classes, regression, head_stages)
         if not stages:
             raise MacsimError("a network needs at least one stage")
+        if not isinstance(head_stages, int) or not 0 <= head_stages < len(stages):
+            raise MacsimError(f"{head_stages!r} of {len(stages)} stages cannot follow the scores")
+        if not all(isinstance(one, Approximation) for one in approximations):
+            raise MacsimError("approximations must be a list of Approximation")
+        if isinstance(stages[-1], Reduction) and len(stages) > 1:
+            head_stages = max(head_stages, 1)
         if input.format.bits > MAX_OPERAND_BITS:
             raise MacsimError(
                 f"a network's input has at most {MAX_OPERAND_BITS} bits, not {input.format}"
@@ -67,6 +105,8 @@ class IntegerNetwork(Frozen):
             try:
                 if stage.inputs != given.channels:
                     raise MacsimError(f"it takes {stage.inputs} inputs, not {given.channels}")
+                if isinstance(stage, Reduction) and (number < len(stages) or not given.uniform):
+                    raise MacsimError("it must come last, after codes that all share one scale")
                 stage.check_input(given.format)
                 given = stage.output
                 if given.format.max > INT64.max:
@@ -76,10 +116,12 @@ class IntegerNetwork(Frozen):
         self._settle(
             input=input,
             stages=tuple(stages),
-            classes=check_classes(classes, given.channels),
+            classes=check_classes(classes, stages[-1 - head_stages].output.channels),
             features=check_features(features, input.channels),
             head=head,
             regression=bool(regression),
+            head_stages=head_stages,
+            approximations=tuple(approximations),
         )
 
     @property
@@ -93,6 +135,23 @@ class IntegerNetwork(Frozen):
     @property
     def outputs(self) -> int:
         return self.output.channels
+
+    @cached_property
+    def scoring(self) -> "IntegerNetwork":
+        """The network up to its scores."""
+        return self._without_head() if self.head_stages else self
+
+    def _without_head(self) -> "IntegerNetwork":
+        stages = self.stages[: -self.head_stages]
+        return IntegerNetwork(
+            self.input, stages, self.classes, self.features, None, self.regression
+        )
+
+    @property
+    def left_out(self) -> Head | None:
+        """The model's last step, if no stage computes it."""
+        last = self.stages[len(self.stages) - self.head_stages :]
+        return None if any(isinstance(stage, Table | Softmax) for stage in last) else self.head
 
     @property
     def macs(self) -> int:
@@ -118,4 +177,6 @@ class IntegerNetwork(Frozen):
     def __repr__(self) -> str:
         tensors = [f"{self.inputs} {self.input.format}"]
         tensors += [f"{layer.neurons} {layer.formats[-1]}" for layer in self.layers]
+        if isinstance(self.stages[-1], Reduction):
+            tensors.append(type(self.stages[-1]).__name__.lower())
         return f"{type(self).__name__}({' -> '.join(tensors)})"

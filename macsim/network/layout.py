@@ -16,8 +16,9 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
-from macsim.network.integer import IntegerNetwork
-from macsim.network.stages import MacStage, Requantize, Thresholds
+from macsim.network.integer import Approximation, IntegerNetwork
+from macsim.network.reductions import Argmax, Softmax
+from macsim.network.stages import MacStage, Requantize, Table, Thresholds
 
 VERSION = 1
 MANIFEST = "macsim.json"
@@ -31,6 +32,10 @@ KINDS: dict[str, type] = {
     "mac_stage": MacStage,
     "requantize": Requantize,
     "thresholds": Thresholds,
+    "table": Table,
+    "argmax": Argmax,
+    "softmax": Softmax,
+    "approximation": Approximation,
 }
 
 

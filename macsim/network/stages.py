@@ -162,6 +162,68 @@ class Thresholds(Frozen):
         """Codes of any format can be compared."""
 
 
+@dataclass(frozen=True, eq=False, init=False)
+class Table(Frozen):
+    """A function that all channels share, as a polynomial of degree 0, 1 or 2 on each segment.
+
+    `x` is clamped to `0..size - 1`. Its high bits pick a row `c` of `coefficients`, and its low
+    `shift` bits are a fraction `t`. The output is `floor((c[0] + c[1]*t + c[2]*t*t) / 2**guard)`,
+    computed exactly and clamped to its format.
+    """
+
+    coefficients: NDArray[np.int64]
+    shift: int
+    guard: int
+    output: Encoding
+
+    def __init__(self, coefficients: ArrayLike, shift: int, guard: int, output: Encoding) -> None:
+        shift, guard = (
+            int(bounded(n, name, 0, 24)) for n, name in ((shift, "shift"), (guard, "guard"))
+        )
+        table = frozen(INT64.check(coefficients, "coefficients"), np.int64)
+        if table.ndim != 2 or not len(table) or not 1 <= table.shape[1] <= 3:
+            raise MacsimError(
+                f"coefficients have shape {table.shape}; give 1 to 3 for each segment"
+            )
+        if output.format.bipolar:
+            raise MacsimError("a table cannot give bipolar codes; use thresholds")
+        self._settle(coefficients=table, shift=shift, guard=guard, output=output)
+        if self.largest > 2**62 or self.dropped > MAX_SHIFT:
+            raise MacsimError("the table's sums need more than 63 bits; use shorter segments")
+
+    @property
+    def inputs(self) -> int:
+        return self.output.channels
+
+    @property
+    def degree(self) -> int:
+        return int(self.coefficients.shape[1]) - 1
+
+    @property
+    def size(self) -> int:
+        """How many inputs it tells apart."""
+        return len(self.coefficients) << self.shift
+
+    @property
+    def dropped(self) -> int:
+        """The fraction bits of the polynomial, when `t` is taken as an integer."""
+        return self.shift * self.degree + self.guard
+
+    @property
+    def largest(self) -> int:
+        """A bound on the size of that integer, and of each partial sum."""
+        columns = self.coefficients.T.tolist()
+        return sum(max(map(abs, column)) for column in columns) << self.shift * self.degree
+
+    @property
+    def bits(self) -> int:
+        """The memory that the coefficients take."""
+        ends = ((min(column), max(column)) for column in self.coefficients.T.tolist())
+        return len(self.coefficients) * sum(Format.covering(*one).bits for one in ends)
+
+    def check_input(self, format: Format) -> None:
+        """Codes of any format can be clamped."""
+
+
 #: A stage in which each output depends on the input of the same channel alone.
-ChannelStage: TypeAlias = Requantize | Thresholds
-Stage: TypeAlias = MacStage | ChannelStage
+ChannelStage: TypeAlias = Requantize | Thresholds | Table

@@ -67,6 +67,33 @@ def _network(report: Report) -> Section:
     return Section("Network", columns, rows, tuple(notes))
 
 
+def _activations(report: Report) -> Section:
+    rows: list[tuple[str, ...]] = [
+        (one["layer"], one["activation"], f"{one['worst_error']:.2f}", f"{one['table_bits']:,}")
+        for one in report["network"]["activations"]
+    ]
+    return Section("Activations", ("Layer", "Function", "Worst error (LSB)", "Table bits"), rows)
+
+
+def _curve(report: Report) -> Section:
+    rows = [
+        tuple(f"{number:.5g}" for number in row)
+        for row in zip(*report["values"].values(), strict=True)
+    ]
+    notes = (
+        f"The error is at most {report['worst_error']:.2f} LSB of {report['output_step']:.5g}. "
+        f"On {count(report['measured_inputs'], 'input')} it is {report['measured_error']:.2f}.",
+        f"The table takes {count(report['table_bits'], 'bit')}.",
+    )
+    title = f"{report['activation']} from {report['input']} to {report['output']}"
+    return Section(
+        title,
+        ("z", "Real", "Fixed point", "Derivative"),
+        rows,
+        notes[: 1 + bool(report["table_bits"])],
+    )
+
+
 def _accuracy(report: Report) -> Section:
     names = {
         "source_accuracy": "Float accuracy",
@@ -79,6 +106,9 @@ def _accuracy(report: Report) -> Section:
     ]
     calibrated = (report["conversion"] or {}).get("measured_on_calibration_rows")
     notes = ("Measured on the calibration rows.",) * bool(calibrated)
+    if changed := report["changed"]:
+        listed = ", ".join(map(str, report["changed_rows"][:10])) + ", ..." * (changed > 10)
+        notes += (f"{count(changed, 'row')} changed class (counted from 0): {listed}.",)
     if report["classifier"] and report["relative_error"] is not None:
         notes += ("It is presumed to be a classifier. If it is not, give --task regression.",)
     return Section(f"Accuracy on {count(report['rows'], 'row')}", (), rows, notes)
@@ -173,15 +203,12 @@ def trace_table(columns: Mapping[str, Codes]) -> Section:
 
 def sections(report: Report) -> list[Section]:
     """Every section that the report has something for."""
-    makers = {
-        "table": _truth_table,
-        "network": _network,
-        "rows": _accuracy,
-        "cycles": _cycles,
-        "verification": _verification,
-    }
-    if "table" in report:
-        del makers["network"]
-    return [
-        section for key, make in makers.items() if key in report and (section := make(report)).rows
+    makers = [
+        ("table", _truth_table),
+        ("values", _curve),
+        *([] if "table" in report else [("network", _network), ("network", _activations)]),
+        ("rows", _accuracy),
+        ("cycles", _cycles),
+        ("verification", _verification),
     ]
+    return [section for key, make in makers if key in report and (section := make(report)).rows]

@@ -1,0 +1,69 @@
+"""What may follow a network's scores: its softmax or sigmoid, and the choice of a class."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from macsim.conversion.smooth import MOST_BITS, softmax, squash
+from macsim.errors import MacsimError
+from macsim.fixed import Encoding, Format
+from macsim.network import Argmax, IntegerNetwork, Stage, Thresholds
+from macsim.network.activations import Head
+
+N = TypeVar("N", bound=IntegerNetwork)
+
+
+def with_head(
+    network: N,
+    probabilities: bool = False,
+    argmax: bool = False,
+    bits: int | None = None,
+    head: Head | None = None,
+) -> N:
+    """The network up to its scores, and then what is asked for.
+
+    With both, the class follows the probabilities as one more output. `bits` is their width, by
+    default that of the last layer's weights. `head` is by default the network's own.
+    """
+    scoring, last = network.scoring, network.scoring.layers[-1].dense
+    scores, head = scoring.output, head or network.head
+    had_head = network.head is not None and network.left_out is None
+    notes = network.approximations[: len(network.approximations) - had_head]
+    sigmoid = head == "sigmoid" or scores.channels == 1
+    if (argmax or not sigmoid) and (argmax or probabilities) and not scores.uniform:
+        raise MacsimError(
+            "these scores do not share one scale, so hardware cannot compare them; "
+            "convert the model again with --task classification"
+        )
+    if argmax and (network.regression or (probabilities and sigmoid)):
+        raise MacsimError(
+            "argmax can follow a classifier's scores or its softmax, but not a sigmoid or a "
+            "regression; leave one of them out"
+        )
+
+    stages: tuple[Stage, ...] = ()
+    if probabilities:
+        if scores.zero_point.any():
+            raise MacsimError(
+                "these outputs have a zero point, so they are not a classifier's scores"
+            )
+        bits = int(np.clip(last.mac.w.bits, 2, MOST_BITS)) if bits is None else bits
+        if sigmoid:
+            head, (stages, note) = "sigmoid", squash("sigmoid", scores, bits, last.name)
+        else:
+            stage, note = softmax(scores, bits, last.name, argmax)
+            head, stages = "softmax", (stage,)
+        notes += (note,)
+    elif argmax and scores.channels > 1:
+        stages = (Argmax(scores.channels),)
+    elif argmax:
+        stages = (Thresholds(scores.zero_point[:, None] + 1, Encoding(Format(1, signed=False))),)
+    head = None if network.regression and not probabilities else head
+    return replace(
+        network,
+        stages=scoring.stages + stages,
+        head=head,
+        head_stages=len(stages),
+        approximations=notes,
+    )
