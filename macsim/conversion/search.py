@@ -65,6 +65,7 @@ def convert(
         model = model.for_task("classification" if task.classifier else "regression")
     source_check, scores = check_source(model, rows), wanted(model, rows, model.regression)
     scales: Scales = "alike" if not task.known else "shared" if task.classifier else "own"
+    scales = "shared" if model.head == "softmax" else scales
 
     tried: list[tuple[float, Conversion]] = []
     for width in WIDTHS if bits is None else (int(bits),):

@@ -117,6 +117,28 @@ def test_a_module_may_share_a_name_with_its_parts(macsim, files, tool, name):
     )
 
 
+def test_probabilities_and_argmax(macsim, files):
+    plain = macsim("run model.onnx --data rows.csv -o plain.npz --json").json
+    report = macsim("build model.onnx --data rows.csv --probabilities --argmax -o out --json").json
+    assert (report["verified"], report["accuracy"]) == (True, plain["accuracy"])
+    assert [one["activation"] for one in report["network"]["activations"]] == ["relu", "softmax"]
+    assert (
+        macsim("run out/network.macsim --data rows.csv -o both.npz --json").json["accuracy"] > 0.98
+    )
+    with np.load("plain.npz") as scores, np.load("both.npz") as both:
+        assert np.array_equal(both["outputs"][:, 3], scores["labels"])
+        assert np.array_equal(both["labels"], scores["labels"])
+        assert np.abs(both["outputs"][:, :3].sum(axis=1) - 1).max() < 0.02
+
+
+def test_rows_that_change_class_are_listed(macsim, files):
+    line = "run model.onnx --data rows.csv --bits 3 -o out.npz"
+    changed = macsim(f"{line} --json").json["changed_rows"]
+    with np.load("out.npz") as saved:
+        assert changed == np.flatnonzero(saved["labels"] != files[1]).tolist() != []
+    assert f"{len(changed)} rows changed class" in macsim(line).out
+
+
 def test_an_input_format_needs_no_data(macsim, files):
     report = macsim("build model.onnx --input s8.4 -o out --json").json
     assert (report["verified"], report["accuracy"]) == (True, None)
@@ -160,7 +182,7 @@ BUILD = "build model.onnx --data rows.csv -o out/deep"
         (f"{BUILD} --bits 1", "bits must be"),
         (f"{BUILD} --input s8.x", "cannot read the format"),
         (f"{BUILD} --input u2.0", "rows.csv: x[0, "),
-        (f"{BUILD} --task regression", "ends in a softmax"),
+        (f"{BUILD} --task regression --argmax", "argmax can follow"),
         ("sim model.onnx --bits 0", "bits must be"),
         ("neuron --weights 1 --name x -o out", "or a port"),
         (f"{BUILD} --name module", "Verilog keyword"),

@@ -109,5 +109,5 @@ def test_exported_models_convert_within_a_point_or_are_refused_by_node(corpus):
         assert result.accuracy >= float(entry["accuracy"]) - 0.01
         converted.append(entry["model"])
     assert "torch_mlp_digits_dynamo.onnx" in converted
-    assert len(converted) >= 7
+    assert len(converted) >= 11
     assert all(": node '" in message for message in refusals)

@@ -19,6 +19,8 @@ def schedules(draw):
     for _ in range(draw(st.integers(0, 3))):
         chain.dense(draw(st.integers(1, 40))).requantize("s8.0")
     chain.dense(draw(st.integers(1, 20)))
+    if chain.last.channels > 1 and (end := draw(st.sampled_from([0, 0, 1, 2, 3]))):
+        chain.argmax() if end == 1 else chain.softmax(4, with_class=end == 3)
     arch = Vector(draw(st.integers(1, 35)), draw(st.sampled_from([1, 1, 2, 3, 8, 50])))
     return VectorSchedule(chain.network(), arch)
 

@@ -110,6 +110,26 @@ def linear_regressor(g):
     g("LinearRegressor", coefficients=g.random(8).tolist(), intercepts=[1.0, 2.0], targets=2)
 
 
+@reads(4)
+def smooth_and_leaky_activations(g):
+    for operator, attributes in (("Sigmoid", {}), ("Tanh", {}), ("LeakyRelu", {"alpha": 0.2})):
+        g.dense(4, 4)
+        g(operator, **attributes)
+    g.dense(4, 2)
+
+
+@reads(4)
+def clamps(g):
+    g.dense(4, 4)
+    g("Relu")
+    g("Clip", ..., 0.0, 0.5)
+    g.dense(4, 4)
+    g("Clip", ..., -1.0, 0.25)
+    g.dense(4, 4)
+    g("Clip", ..., "", 0.3)
+    g.dense(4, 2)
+
+
 @reads(1)
 def unused_branch(g):
     g("Tanh")
@@ -224,11 +244,12 @@ def test_the_source_s_own_rounding_is_no_mismatch(dtype, tmp_path, rng):
     assert "matches" in check_source(read_onnx(graph.save(tmp_path)), 6e4 + rng.random((9, 4)) / 99)
 
 
-refuses(r"'tanh1' \(Tanh\).*use ReLU", lambda g: (g.dense(4, 3), g("Tanh")))
+refuses(r"'elu1' \(Elu\).*use ReLU", lambda g: (g.dense(4, 3), g("Elu")))
+refuses("a slope for each", lambda g: (g.dense(4, 3), g("PRelu", ..., g.random(3))))
 refuses(r"'conv0' \(Conv\).*dense layers", lambda g: g("Conv", ..., g.random(1, 1, 1)))
 refuses("'quantizelinear0'.*before it is quantized", lambda g: g("QuantizeLinear", ..., 0.1))
 refuses(r"'relu0' \(acme.Relu\)", lambda g: g("Relu", domain="acme"))
-refuses(": node 'sigmoid1'.*last step", lambda g: (g.dense(4, 4), g("Sigmoid"), g.dense(4, 2)))
+refuses(": node 'softmax1'.*last step", lambda g: (g.dense(4, 4), g("Softmax"), g.dense(4, 2)))
 refuses("'add1'.*single chain", lambda g: g("Add", g.dense(4, 4), "x"))
 refuses(
     "'concat3'.*branches", lambda g: g("Concat", g.dense(4, 4), g("Relu"), g.dense(4, 1), axis=1)
