@@ -23,7 +23,7 @@ from macsim.network.learning import LearningRule
 class LearningPerceptron(wiring.Component):
     """One neuron of `inputs` weights that learns from a stream of rows, exactly as `rule` says.
 
-    Ports, of which the first four are `amaranth.lib.stream`s:
+    Ports, of which the first three are `amaranth.lib.stream`s:
         i: a row is `inputs` beats. `code` is a code of `rule.x`. `target` (it should fire) and
             `classify` (answer, but do not learn) are taken from the row's last beat.
         o: one beat a row, `latency` clocks from its first beat, both included: `fired`, and
@@ -31,7 +31,8 @@ class LearningPerceptron(wiring.Component):
         access: reads, or with `write` loads `code` into, weight `address`. The address `inputs`
             is the bias, and higher ones read as 0. Accesses pass only between rows, after any
             update, and ahead of a waiting row: one a clock, for as long as `valid` stays high.
-        reply: the code that was read, on the clock after its access. It cannot be held up.
+        reply: `payload` is the code that was read, and `valid` is high, for the one clock after
+            its access.
         errors: counts mistakes, those of `classify` rows too, from the clock on which the answer
             is first offered. It has `error_bits` bits, and stays at its highest value.
         clear_errors: zeroes `errors` on the next clock. A mistake on the same clock counts as 1.
@@ -60,7 +61,7 @@ class LearningPerceptron(wiring.Component):
                 "i": In(stream.Signature(beat)),
                 "o": Out(stream.Signature(data.StructLayout({"fired": 1, "mistake": 1}))),
                 "access": In(stream.Signature(access)),
-                "reply": Out(stream.Signature(weight, always_ready=True)),
+                "reply": Out(wiring.Signature({"payload": Out(weight), "valid": Out(1)})),
                 "errors": Out(learner.error_bits),
                 "clear_errors": In(1),
             }

@@ -20,10 +20,11 @@ class AxiLearner(wiring.Component):
     def __init__(self, engine: LearningPerceptron) -> None:
         self.engine = engine
         i, o, access, reply = engine.i, engine.o, engine.access, engine.reply
-        unread = Signal(padded(len(i.payload.code)) - len(i.payload.code), name="padding")
+        spare = padded(len(i.payload.code)) - len(i.payload.code)
+        padding = [Signal(spare, name="padding")] if spare else []
         #: Each port's direction, and what it is joined to.
         self._joints = {
-            "s_axis_tdata": (In, Cat(i.payload.code, unread)),
+            "s_axis_tdata": (In, Cat(i.payload.code, *padding)),
             "s_axis_tuser": (In, Cat(i.payload.target, i.payload.classify)),
             "s_axis_tvalid": (In, i.valid),
             "s_axis_tready": (Out, i.ready),

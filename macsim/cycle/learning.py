@@ -43,7 +43,9 @@ class Script:
             raise MacsimError(
                 f"the targets have shape {np.shape(targets)}; give one for each of {len(rows)} rows"
             )
-        flags = bounded(targets, "targets", 0, 1).astype(np.int64) * step.TARGET
+        if not np.isin(targets, (0, 1)).all():
+            raise MacsimError("each target says whether the neuron should fire; give True or False")
+        flags = np.asarray(targets, np.int64) * step.TARGET
         steps = np.column_stack([np.full(len(rows), step.ROW), np.arange(len(rows)), flags])
         return cls(rows, steps, check_count(epochs, "epochs", MOST_EPOCHS))
 

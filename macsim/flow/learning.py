@@ -11,6 +11,7 @@ from macsim.arch.learning import Learner
 from macsim.conversion import exact_neuron
 from macsim.cycle.learning import LearningRun, Script, run_learner
 from macsim.cycle.learning_step import MISTAKE
+from macsim.errors import MacsimError
 from macsim.flow import verify
 from macsim.flow.build import Build, Pages, Settings, verified_report, write_build
 from macsim.flow.learning_design import LearnerDesign
@@ -21,6 +22,7 @@ from macsim.flow.summary import Report, describe_encoding
 from macsim.flow.vectors import Vectors
 from macsim.flow.verify import Verification, rows_wanted
 from macsim.network import IntegerNetwork
+from macsim.network.activations import Activation
 from macsim.network.learning import LearningRule
 
 _STALL_FACTOR = 1.5  # Random traffic takes about this much longer than none.
@@ -86,9 +88,14 @@ def _verify(
 def _neuron(rule: LearningRule, trained: LearningRun) -> IntegerNetwork:
     step = Fraction(rule.w.step)
     weights = [code * step for code in trained.weights]
-    return exact_neuron(
-        weights, trained.bias * step, rule.x, "strict_step" if rule.strict else "step"
-    )
+    activation: Activation = "strict_step" if rule.strict else "step"
+    try:
+        return exact_neuron(weights, trained.bias * step, rule.x, activation)
+    except MacsimError as error:
+        raise MacsimError(
+            f"a network cannot hold the neuron that was learned, since sums of {rule.x} times "
+            f"{rule.w} are too wide or too finely scaled; use formats with fewer bits"
+        ) from error
 
 
 def _describe(learner: Learner, training: Script, trained: LearningRun) -> Report:
