@@ -1,26 +1,31 @@
 """The walk through a graph, from its one input to a `Model`."""
 
+import json
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 
 from macsim.errors import MacsimError
 from macsim.network import Model, Source
-from macsim.readers.onnx import classifier, constants, files, layers, layout
+from macsim.readers.onnx import classifier, constants, files, layers, layout, steps
 from macsim.readers.onnx.chain import Chain, Decision, Operand
 from macsim.readers.onnx.node import BRANCHES, HIDDEN, Handler, Node, Refusal, is_real
 from macsim.readers.onnx.reference import Reference
 
-HANDLERS: dict[str, Handler] = layers.HANDLERS | layout.HANDLERS | classifier.HANDLERS
+HANDLERS: dict[str, Handler] = (
+    layers.HANDLERS | layout.HANDLERS | classifier.HANDLERS | steps.HANDLERS
+)
 
 # By a part of the operator's name. The first that matches is shown.
 _REMEDIES = {
     ("Quant", "QLinear", "Integer"): "export the model before it is quantized",
+    ("Sign",): "it has three values, so write a step as GreaterOrEqual and then Where or Cast",
     ("Conv", "Pool"): "use dense layers only",
     ("Tanh", "Relu", "elu", "Elu", "Clip", "Sigmoid", "Soft", "Swish", "Erf"): HIDDEN,
     ("",): "export a chain of dense layers (Gemm or MatMul) with ReLU between them",
@@ -70,13 +75,30 @@ def _read(path: Path) -> Model:
         labels=None if decision is None else decision.tensor,
     )
     regressor = any(node.op_type == "LinearRegressor" for node in nodes)
+    notes = _notes(proto, start.width)
+    notes["regression"] |= regressor and classes is None and kept.head is None
     return Model(
         kept.layers,
         head=kept.head,
         classes=None if classes is None else classes.tolist(),
-        regression=regressor and classes is None and kept.head is None,
         source=Source(path.name, "onnx.reference.ReferenceEvaluator", reference),
+        **notes,
     )
+
+
+def _notes(proto: onnx.ModelProto, inputs: int) -> dict[str, Any]:
+    """What macsim's own files record about a model besides its graph."""
+    notes = {note.key: note.value for note in proto.metadata_props}
+    try:
+        features = json.loads(notes.get("macsim.features", "null"))
+    except (ValueError, RecursionError):
+        features = ""
+    if features is not None and not (isinstance(features, list) and len(features) == inputs):
+        raise MacsimError(
+            f"its metadata macsim.features is not a JSON list of {inputs} names; mend or delete it"
+        )
+    flags = {key: notes.get(f"macsim.{key}") == "true" for key in ("regression", "keep_head")}
+    return {"features": features, "input": notes.get("macsim.input"), **flags}
 
 
 def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
@@ -176,6 +198,8 @@ def _ends(
                 raise MacsimError(f"its output {name!r} is never computed; export the model again")
     if not any(name in givers for name in ends):
         raise MacsimError("no output is computed from the input; export a model with a layer")
+    if decision is not None and any(steps.decides(one, decision.scores) for one in ends.values()):
+        ends = {name: one for name, one in ends.items() if one is not decision.scores}
     first, *others = ends
     for name in others:
         if _single_score(ends[name]).layers != _single_score(ends[first]).layers:

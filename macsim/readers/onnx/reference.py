@@ -13,6 +13,7 @@ from onnx.helper import make_attribute, make_node
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Values
 from macsim.readers.onnx.chain import Chain
+from macsim.readers.onnx.node import is_real
 
 DOUBLE = onnx.TensorProto.DOUBLE
 
@@ -60,7 +61,7 @@ class Reference:
                 f"{self.name}: ONNX's reference evaluator cannot run the graph ({cause}); "
                 "export the model again, with a recent opset"
             ) from None
-        return scores[:, self.columns], labels[0][:, 0] if labels else None
+        return scores[:, self.columns].astype(np.float64), labels[0][:, 0] if labels else None
 
     @cached_property
     def _evaluator(self) -> Any:
@@ -77,6 +78,9 @@ class Reference:
         if not any(name in self.computed for name in original.output):
             return [original]
         if original.op_type == "Cast":
+            [kind] = [attribute.i for attribute in original.attribute if attribute.name == "to"]
+            if not is_real(onnx.helper.tensor_dtype_to_np_dtype(kind)):
+                return [original]  # A step's 0 or 1, which may go on to be an index.
             return [make_node("Cast", original.input, original.output, to=DOUBLE)]
         node, casts = onnx.NodeProto(), []
         node.CopyFrom(original)
