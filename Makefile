@@ -20,6 +20,7 @@ lint: .venv/dev
 bench: .venv/dev
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.cycle
+	$(BIN)/python -m bench.perceptron
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

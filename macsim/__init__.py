@@ -21,6 +21,8 @@ _HOMES = {
     "macsim.flow.simulate": ("simulate",),
     "macsim.flow.workload": ("load",),
     "macsim.timing.suite": ("bench",),
+    "macsim.training.perceptron": ("Perceptron",),
+    "macsim.writers.onnx": ("save_onnx",),
     "macsim.api": ("build", "convert", "neuron"),
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
@@ -46,6 +48,8 @@ if TYPE_CHECKING:
     from macsim.network import Dense as Dense
     from macsim.network import Model as Model
     from macsim.timing.suite import bench as bench
+    from macsim.training.perceptron import Perceptron as Perceptron
+    from macsim.writers.onnx import save_onnx as save_onnx
 
 
 def __getattr__(name: str) -> Any:
