@@ -5,7 +5,7 @@ import sys
 import typer
 
 from macsim import __version__
-from macsim.cli import bench, hardware, networks
+from macsim.cli import bench, hardware, networks, train
 from macsim.errors import CheckFailed, MacsimError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app = typer.Typer(
 for command in (
     hardware.demo,
     hardware.neuron,
+    train.train,
     networks.convert,
     networks.run,
     networks.sim,
