@@ -60,9 +60,9 @@ def _write(design: str, name: str, ports: list[str], summary: str) -> str:
             "proc -nomux -norom\nmemory_collect\nwrite_verilog -norename -noattr -nodec\n"
         )
     )
-    # Yosys lists ports in the order that it met them, on one line.
-    opening, body = modules[0].split("\n", 1)
-    listed = opening.removeprefix(f"module {name}(").removesuffix(");").split(", ")
+    # Yosys lists ports in the order that it met them.
+    opening, body = modules[0].split(");\n", 1)
+    listed = re.split(r"\n?,\s*", opening.removeprefix(f"module {name}("))
     listed.sort(key=lambda port: ports.index(port) if port in ports else len(ports))
     modules[0] = f"module {name}(\n  " + ",\n  ".join(listed) + f"\n);\n{body}"
     header = [

@@ -84,6 +84,7 @@ class Workload:
         }
         return {
             **asdict(comparison),
+            "changed_rows": list(comparison.changed_rows),
             "max_drop": origin and origin.max_drop,
             "within_budget": origin is None or comparison.within(origin.max_drop),
             "conversion": conversion,

@@ -1,10 +1,8 @@
 """The README and the HTML report of a build of the perceptron that learns."""
 
-import jinja2
-
-from macsim import __version__
 from macsim.flow.summary import Report
-from macsim.report.wording import Section, count, sections, verdict
+from macsim.report.pages import render
+from macsim.report.wording import Section, count, sections
 
 _MOST_SHOWN = 16
 
@@ -46,19 +44,4 @@ def learning_sections(report: Report) -> list[Section]:
 
 
 def pages(report: Report, interface: Report) -> dict[str, str]:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("macsim.report"),
-        autoescape=jinja2.select_autoescape(["html.jinja"]),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
-    context = interface | {
-        "report": report,
-        "sections": learning_sections(report),
-        "verdict": verdict(report),
-        "warning": "",
-        "version": __version__,
-    }
-    names = {"README.md": "learning.md.jinja", "report.html": "report.html.jinja"}
-    return {name: templates.get_template(source).render(context) for name, source in names.items()}
+    return render("learning.md", report, interface, learning_sections(report))

@@ -6,10 +6,25 @@ import sys
 from pathlib import Path
 
 import pytest
+from amaranth.hdl import Cat, Module
+from amaranth.lib import wiring
 
 from macsim import Mac, MacsimError
 from macsim.hdl import AxiStream, MacCell, StepNeuron, VectorEngine, to_verilog
 from tests.networks import Chain, network
+
+
+class ManyPorts(wiring.Component):
+    """Yosys wraps a long list of ports."""
+
+    def __init__(self):
+        super().__init__({f"x{k}": wiring.In(1) for k in range(45)} | {"y": wiring.Out(1)})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.comb += self.y.eq(Cat(getattr(self, f"x{k}") for k in range(45)).xor())
+        return m
+
 
 COMPONENTS = {
     "relu": lambda: AxiStream(VectorEngine(network("relu"))),
@@ -21,6 +36,7 @@ COMPONENTS = {
     "tables": lambda: VectorEngine(network("tables"), "vector:2"),
     "softmax": lambda: VectorEngine(network("softmax_and_class"), "vector:2"),
     "argmax": lambda: VectorEngine(network("argmax"), "vector:2"),
+    "many_ports": lambda: ManyPorts(),
     "cell": lambda: MacCell(Mac("s8.4", "s8.4", "s12.4")),
     "neuron": lambda: StepNeuron([1, 1], -1.5, "u1.0"),
     "never": lambda: StepNeuron([0], -1, "s4.0"),
