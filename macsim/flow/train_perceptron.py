@@ -86,6 +86,10 @@ def _input(request: Request, examples: Examples) -> Format | str | None:
     if examples.scaling and isinstance(request.numbers, Format):
         bits = 8 if request.numbers.bits <= 16 else 16
         return Format(bits, bits - REACH.bit_length())
+    if request.input is not None:
+        from macsim.conversion.inputs import check_range
+
+        check_range(examples.x, Format.parse(request.input))
     return request.input
 
 

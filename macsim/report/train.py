@@ -131,8 +131,8 @@ def _no_margin(report: Report) -> list[str]:
     hidden = f"--hidden {4 if report['training_rows'] <= 4 else 32}"
     if report["separable"] is None:
         return [
-            "The linear program was stopped at its limit, so whether a line separates the rows is "
-            f"not known. Try more --epochs, or a hidden layer: {hidden}."
+            "The search for a line that separates the rows was stopped at its limit, so whether "
+            f"there is one is not known. Try more --epochs, or a hidden layer: {hidden}."
         ]
     label = report["inseparable_class"]
     what = "the rows" if label is None else f"the rows of class {label} from the rest"

@@ -36,6 +36,8 @@ def plot(training: Training) -> Figure:
     if flat:
         _draw_boundary(first[0], training)
     _draw_errors(errors, report["errors_per_epoch"], report["training_rows"])
+    if len(report["classes"]) > 2 and not report["hidden"]:
+        errors.set_ylabel(f"Rows wrong in some neuron, of {report['training_rows']:,}")
     step = "strict_step" if report.get("strict") else "step"
     own = training.model.layers[0].activation
     draw_activation(activation, step if own == "none" else own)
@@ -102,5 +104,7 @@ def _draw_errors(axes: Axes, errors: list[int], rows: int) -> None:
     axes.set(title="Errors by epoch", xlabel="Epoch", ylabel=f"Wrong rows, of {rows:,}")
     axes.set_ylim(0, max(*errors, 1) * 1.1)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        axis.set_major_locator(
+            MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
     axes.grid(axis="y", color="#e5e5e5")

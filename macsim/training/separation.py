@@ -8,8 +8,9 @@ measured on all.
 
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +19,13 @@ from macsim.fixed.arrays import Values
 
 SECONDS = 4.0
 _BLOCK = 2**20
-_MOST_WORK = 2**30  # Of one least-squares problem, which cannot be interrupted.
-_INFEASIBLE = 2
+_BATCH = 64
+_MOST_MARGIN_INPUTS = 1024  # Least squares cannot be interrupted, so it must be small.
+_LEAST_GAP = 1e-9  # Of a feature's size. The solver cannot tell less from none.
+
+Indices: TypeAlias = NDArray[np.intp]
+#: Weights or None, and which of the rows must be kept.
+_Solution: TypeAlias = tuple[Values | None, NDArray[np.bool_] | slice]
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,7 @@ class Rows:
         self._x, self._solvers = x, scipy.optimize
         squares = max(np.einsum("ij,ij->i", block, block).max() for block in self._blocks())
         self._radius = float(np.sqrt(squares + 1))
+        self._batch = max(_BATCH, x.shape[1])
         self._deadline = time.monotonic() + seconds
 
     def separate(self, fires: NDArray[np.bool_], guess: Values) -> Separation:
@@ -59,17 +66,19 @@ class Rows:
         z = self._sums(guess)
         guess[-1] -= (z[fires].min() + z[~fires].max()) / 2
         margin = self._margin(signs, guess)
-        try:
+        chosen = np.argsort(signs * z)[: self._batch]
+        with suppress(_OutOfTime):
+            # Least squares is far quicker. If it fails, it has found the rows to blame.
+            if self._x.shape[1] <= _MOST_MARGIN_INPUTS:
+                found, chosen = self._search(signs, chosen, self._shortest_weights)
+                widest = 0 if found is None else self._margin(signs, found)
+                if widest > 0 and widest >= margin * (1 - 1e-6):
+                    return Separation(True, self._radius, widest, widest=True)
             if margin <= 0:
-                if (found := self._search(signs, signs * z, self._any_weights)) is None:
+                found, _ = self._search(signs, chosen, self._any_weights)
+                if found is None:
                     return Separation(False, self._radius)
                 margin = self._margin(signs, found)
-            found = self._search(signs, signs * z, self._shortest_weights)
-            widest = 0 if found is None else self._margin(signs, found)
-            if widest >= margin * (1 - 1e-6) > 0:
-                return Separation(True, self._radius, widest, widest=True)
-        except _OutOfTime:
-            pass
         if margin <= 0:
             return Separation(None, self._radius)
         return Separation(True, self._radius, margin)
@@ -91,47 +100,50 @@ class Rows:
         return left
 
     def _search(
-        self, signs: Values, slack: Values, solve: Callable[[Values], Values | None]
-    ) -> Values | None:
-        """Weights with `A w >= 1`, starting from the rows of least `slack`."""
-        batch = max(64, 2 * self._x.shape[1])
-        chosen = np.argsort(slack)[:batch]
+        self, signs: Values, chosen: Indices, solve: Callable[[Values], _Solution]
+    ) -> tuple[Values | None, Indices]:
+        """Weights with `A w >= 1` or None, and the rows that the answer rests on."""
         while True:
             self._seconds_left()
             rows = np.column_stack([self._x[chosen], np.ones(len(chosen))]) * signs[chosen, None]
-            if (w := solve(rows)) is None:
-                return None
+            w, needed = solve(rows)
+            if w is None:
+                return None, chosen[needed]
             slack = signs * self._sums(w)
             slack[chosen] = np.inf
-            worst = np.argsort(slack)[:batch]
+            worst = np.argsort(slack)[: self._batch]
             if not len(worst := worst[slack[worst] < 1 - 1e-7]):
-                return w
-            chosen = np.concatenate([chosen, worst])
+                return w, chosen
+            chosen = np.concatenate([chosen[needed], worst])
 
-    def _any_weights(self, rows: Values) -> Values | None:
-        """The linear program. Its columns are evened out, since the solver drops tiny entries."""
+    def _any_weights(self, rows: Values) -> _Solution:
+        """The linear program: the greatest `t` with `A w >= t`, for weights from -1 to 1.
+
+        It always has a solution, which solvers find more surely than a proof that there is none.
+        The columns are evened out, since they drop tiny entries.
+        """
         sizes = np.abs(rows).max(axis=0)
         sizes[sizes == 0] = 1
         result: Any = self._solvers.linprog(
-            np.zeros(rows.shape[1]),
-            A_ub=-rows / sizes,
-            b_ub=-np.ones(len(rows)),
-            bounds=(None, None),
-            options={"time_limit": self._seconds_left(), "presolve": False},
+            np.append(np.zeros(rows.shape[1]), -1.0),
+            A_ub=np.column_stack([-rows / sizes, np.ones(len(rows))]),
+            b_ub=np.zeros(len(rows)),
+            bounds=(-1, 1),
+            method="highs-ipm" if len(rows) > _BATCH else "highs",
+            options={"time_limit": self._seconds_left()},
         )
-        if result.status not in (0, _INFEASIBLE):
+        if not result.success:
             raise _OutOfTime
-        return None if result.status else np.asarray(result.x / sizes)
+        w, t = result.x[:-1] / sizes, result.x[-1]
+        return w / t if t > _LEAST_GAP else None, slice(None)
 
-    def _shortest_weights(self, rows: Values) -> Values | None:
+    def _shortest_weights(self, rows: Values) -> _Solution:
         """Least distance programming, by Lawson and Hanson's reduction to least squares."""
-        if rows.size * min(rows.shape) > _MOST_WORK:
-            raise _OutOfTime
         system = np.vstack([rows.T, np.ones(len(rows))])
         wanted = np.append(np.zeros(rows.shape[1]), 1.0)
         try:
             mixture, _ = self._solvers.nnls(system, wanted, maxiter=10 * len(rows))
         except RuntimeError:
-            return None
+            return None, slice(None)
         residual = system @ mixture - wanted
-        return np.asarray(residual[:-1] / -residual[-1]) if residual[-1] < -1e-13 else None
+        return residual[:-1] / -residual[-1] if residual[-1] < -1e-13 else None, mixture > 0

@@ -118,6 +118,7 @@ def test_plots(macsim, wine, data):
         ("t.csv", "a,label\n1,0\nNaN,1\n", "NaN"),
         ("t.csv", "a,label\n1,0.5\n2,1\n", "continuous"),
         ("t.csv --hardware h", "a,label\n1,0\n2,1\n3,2\n", "two classes"),
+        ("t.csv --format s16.8 --input u4.0", "a,label\n1,0\n99,1\n", "outside the input format"),
         ("xnor", "", "neither a file nor a gate"),
         ("and --format s8.2", "", "rounds to zero"),
         ("and --rate nan", "", "above 0"),

@@ -45,3 +45,9 @@ def test_updates_stay_within_the_bound(seed, strict):
     fitted = ms.Perceptron(epochs=1000, format="float64", strict=strict).fit(x, fires)
     assert fitted.converged_
     assert fitted.n_updates_ <= separate(x, fires, seconds=600).bound
+
+
+@pytest.mark.parametrize("x", [ROWS * 1e-8, ROWS * 1e8, ROWS + 1e4])
+def test_units_do_not_matter(x):
+    assert separate(x, [0, 0, 0, 1]).separable
+    assert separate(x, [0, 1, 1, 0]).separable is False
