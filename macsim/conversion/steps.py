@@ -2,22 +2,31 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from macsim.conversion.calibration import Calibration, blocks
+from macsim.conversion.calibration import Calibration
+from macsim.conversion.step_narrowest import narrowest
+from macsim.conversion.step_repair import repaired
+from macsim.conversion.step_rows import (
+    every_code,
+    every_input,
+    guard_rows,
+    layer_answers,
+    model_answers,
+)
+from macsim.conversion.step_scaling import Boundary, narrower
+from macsim.conversion.step_sums import Answers, Neuron, best_threshold, sums_of
 from macsim.conversion.weights import Plan, Tensor, quantize_layer
 from macsim.errors import MacsimError
 from macsim.fixed import BIPOLAR, Encoding, Format, Mac
 from macsim.fixed.formats import bits_needed
 from macsim.fixed.mac import MAX_OPERAND_BITS
-from macsim.kernels import CompiledNetwork, encode
 from macsim.network import IntegerNetwork, MacStage, Model, Stage, Thresholds
 from macsim.network.activations import STEPS, Activation
 from macsim.network.exact import exact_unit, firing_bias
-from macsim.network.stages import INT64
+
+_MOST_SUMS = 2**23  # Neurons are fitted in groups, so that many rows need little memory.
 
 
 def step_stage(activation: Activation, neurons: int) -> Thresholds:
@@ -33,26 +42,87 @@ def step_layer(
     model: Model,
     calibration: Calibration,
 ) -> MacStage:
-    """The MAC stage of the step layer that `model` ends in, to follow the stages `before`."""
-    so_far = IntegerNetwork(input, [*before, quantize_layer(plan, given)[0]])
-    return keep_decisions(so_far, model, calibration.rows)
+    """The MAC stage of the step layer that `model` ends in, to follow the stages `before`.
 
-
-def keep_decisions(network: IntegerNetwork, model: Model, rows: NDArray[Any]) -> MacStage:
-    """The network's last stage, with each bias moved as little as gives the model's decisions.
-
-    `network` ends in the MAC stage of the step layer that `model` ends in. A neuron whose
-    accumulators do not separate the rows that fire from the others stays as it is.
+    Where the inputs can be listed, its weights are the narrowest that are right on all of them.
+    Otherwise they stay near the source's, and change as few calibration rows as can be found.
     """
-    stage, compiled = network.layers[-1].dense, CompiledNetwork(network)
-    off, on = np.full(network.outputs, -INT64.max), np.full(network.outputs, INT64.max)
-    for block in blocks(model, rows):
-        codes = encode(network.input, block)
-        sums, fires = compiled.run_codes(codes).astype(np.int64), model.scores(block) > 0
-        off = np.maximum(off, sums.max(axis=0, initial=-INT64.max, where=~fires))
-        on = np.minimum(on, sums.min(axis=0, initial=INT64.max, where=fires))
-    threshold = np.where(off < on, np.clip(0, off + 1, on), 0)
-    return MacStage(stage.weights, stage.bias - threshold, stage.mac, stage.scale, stage.name)
+    rounded, sources = quantize_layer(plan, given)[0], _boundaries(plan, given)
+    neurons = {
+        j: Neuron(weights.astype(np.int64), -int(rounded.bias[j]))
+        for j, weights in enumerate(rounded.weights.T)
+    }
+    format, width = given.encoding.format, Format(plan.bits)
+    # A format that conversion chose has room for values that the data says will not come.
+    fixed = calibration.proven or input.format != Format(plan.bits, signed=False)
+    listed = data = None
+    if (rows := every_input(input, fixed, calibration)) is not None:
+        listed = data = model_answers(model, input, before, rows)
+    elif before and (codes := every_code(format, plan.layer.inputs)) is not None:
+        listed = layer_answers(plan.layer, given, codes)
+    # Rows drawn from a format are no data: fitting them would only bend the boundary.
+    if not calibration.proven:
+        data = model_answers(model, input, before, calibration.rows)
+
+    left = list(neurons)
+    for j, source in enumerate(sources):
+        found = listed and _narrowest_neuron(listed, j, source, width)
+        if found and (data is None or _keeps(found, data, j)):
+            neurons[j] = found
+            left.remove(j)
+    if data is not None and left:
+        guards = layer_answers(plan.layer, given, guard_rows(data.codes, format))
+        size = max(1, _MOST_SUMS // len(data.codes))
+        for group in (left[start : start + size] for start in range(0, len(left), size)):
+            if loose := [j for j in group if not _exact(neurons[j], sources[j])]:
+                parts = [neurons[j] for j in loose], [sources[j] for j in loose]
+                scaled = narrower(*parts, _only(data, loose), _only(guards, loose))
+                neurons.update(zip(loose, scaled, strict=True))
+            mended = repaired([neurons[j] for j in group], _only(data, group), given.varies, width)
+            neurons.update(zip(group, mended, strict=True))
+    scale = [source.unit(neurons[j].weights) / format.step for j, source in enumerate(sources)]
+    return _mac_stage(list(neurons.values()), format, scale, plan.name)
+
+
+def _boundaries(plan: Plan, given: Tensor) -> list[Boundary]:
+    weights = plan.layer.weights.T * (given.encoding.step * given.varies)
+    levels = plan.layer.sums(given.encoding.decode(given.centre)).tolist()
+    return [Boundary(*pair, given.centre) for pair in zip(weights, levels, strict=True)]
+
+
+def _only(answers: Answers, neurons: list[int]) -> Answers:
+    return Answers(answers.codes, answers.fires[neurons])
+
+
+def _keeps(neuron: Neuron, data: Answers, index: int) -> bool:
+    fires = sums_of(data.codes, neuron.weights) >= neuron.threshold
+    return np.array_equal(fires, data.fires[index])
+
+
+def _exact(neuron: Neuron, source: Boundary) -> bool:
+    """Whether it has the source's weights, which are right on unseen rows too, even ties."""
+    return bool(np.abs(neuron.weights - source.weights / source.unit(neuron.weights)).max() < 1e-3)
+
+
+def _narrowest_neuron(
+    listed: Answers, index: int, source: Boundary, width: Format
+) -> Neuron | None:
+    fires = listed.fires[index]
+    if (weights := narrowest(listed.codes, fires, source.weights, width)) is None:
+        return None
+    sums = sums_of(listed.codes, weights)
+    return Neuron(weights, best_threshold(sums, fires, source.threshold(weights))[0])
+
+
+def _mac_stage(neurons: list[Neuron], input: Format, scale: list[float], name: str) -> MacStage:
+    """The neurons as a stage, with the narrowest format that holds their weights."""
+    matrix = np.array([neuron.weights for neuron in neurons]).T
+    mac = Mac(input, Format.covering(int(matrix.min()), int(matrix.max())))
+    bias = []
+    for neuron in neurons:
+        low, high = mac.reach(neuron.weights[:, None])
+        bias.append(-min(max(neuron.threshold, low), high + 1))  # Any further out decides the same.
+    return MacStage(matrix, bias, mac, scale, name)
 
 
 def exact_neuron(
@@ -61,11 +131,12 @@ def exact_neuron(
     input: Format | str,
     activation: Activation = "step",
 ) -> IntegerNetwork:
-    """One neuron with the smallest integer weights that are proportional to `weights`.
+    """One neuron that decides exactly as the fractions do, on every input of the format.
 
-    It decides exactly as the fractions do, on every input of the format.
+    If those inputs can be listed, its weights are the narrowest that do. Otherwise they are the
+    smallest integers that are proportional to `weights`.
 
-    >>> stage = exact_neuron([Fraction("0.5")] * 2, Fraction("-0.7"), "u1.0").stages[0]
+    >>> stage = exact_neuron([Fraction(4), Fraction(3)], Fraction("-5.5"), "u1.0").stages[0]
     >>> stage.weights.ravel().tolist(), stage.bias.tolist()
     ([1, 1], [-2])
     """
@@ -73,20 +144,36 @@ def exact_neuron(
         raise MacsimError(f"a neuron's activation is one of {', '.join(STEPS)}, not {activation!r}")
     if len(weights) == 0:
         raise MacsimError("a neuron needs at least one weight")
-    format = Format.parse(input)
-    unit = exact_unit([Fraction(weight) for weight in weights])
-    integers = [int(weight / unit) for weight in weights]
+    format, values = Format.parse(input), [Fraction(weight) for weight in weights]
+    peak = max(map(abs, values)) or Fraction(1)
+    if not Fraction(1, 10**100) < peak < 10**100:
+        raise MacsimError("the weights are beyond 1e-100 to 1e100; scale them, with the bias")
+    unit = exact_unit(values)
+    integers = [int(value / unit) for value in values]
+    threshold = -firing_bias(Fraction(bias) / (unit * Fraction(format.step)), activation)
+    neuron = _listed_neuron(integers, threshold, format) or _proportional(integers, threshold)
+    scale = peak / (int(np.abs(neuron.weights).max()) or 1)
+    stages = _mac_stage([neuron], format, [float(scale)], "neuron"), step_stage(activation, 1)
+    return IntegerNetwork(Encoding(format, channels=len(weights)), stages, STEPS[activation])
+
+
+def _listed_neuron(integers: list[int], threshold: int, format: Format) -> Neuron | None:
+    """The narrowest neuron with the same answers, if the inputs can be listed."""
+    if (codes := every_code(format, len(integers))) is None:
+        return None
+    fires = codes.astype(object) @ np.array(integers, object) >= threshold
+    peak = max(map(abs, integers)) or 1
+    # The smallest share keeps the sign of a weight that float64 would take for zero.
+    guide = np.array([max(abs(n) / peak, 1e-300) * ((n > 0) - (n < 0)) for n in integers])
+    source = Boundary(guide, 0.0, np.zeros(len(guide), np.int64))
+    return _narrowest_neuron(Answers(codes, fires[None]), 0, source, Format(MAX_OPERAND_BITS))
+
+
+def _proportional(integers: list[int], threshold: int) -> Neuron:
     least, most = min(integers), max(integers)
     if bits_needed(least, most, least < 0) > MAX_OPERAND_BITS:
         raise MacsimError(
             f"whole numbers in the proportions of these weights need over {MAX_OPERAND_BITS} bits; "
             "type the weights with fewer digits"
         )
-    if not Fraction(1, 10**100) < unit < 10**100:
-        raise MacsimError("the weights are beyond 1e-100 to 1e100; scale them, with the bias")
-    mac, matrix = Mac(format, Format.covering(least, most)), np.array(integers)[:, None]
-    low, high = mac.reach(matrix)
-    start = firing_bias(Fraction(bias) / (unit * Fraction(format.step)), activation)
-    start = min(max(start, -high - 1), -low)  # Any further out decides the same.
-    stages = MacStage(matrix, [start], mac, float(unit), "neuron"), step_stage(activation, 1)
-    return IntegerNetwork(Encoding(format, channels=len(weights)), stages, STEPS[activation])
+    return Neuron(np.array(integers, np.int64), threshold)
