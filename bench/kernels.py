@@ -19,8 +19,9 @@ from functools import partial
 import macsim as ms
 from bench import measures
 from bench.measures import LARGE, SMALL, Outcome, Settings
+from macsim.errors import whole
 from macsim.timing.machine import describe_machine
-from macsim.timing.settings import DEFAULT_SHAPE, read_shape, whole
+from macsim.timing.settings import DEFAULT_SHAPE, read_shape
 
 
 @dataclass(frozen=True)

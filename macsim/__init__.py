@@ -15,8 +15,10 @@ if os.path.isfile(f"{_checkout}/kernels/jit.py"):  # noqa: PTH113
 _HOMES = {
     "macsim.errors": ("CheckFailed", "MacsimError"),
     "macsim.fixed": ("Encoding", "Format", "Mac"),
-    "macsim.network": ("Dense", "Model"),
+    "macsim.network": ("Dense", "Function", "Model"),
     "macsim.kernels": ("dot", "matmul", "prepare", "quantize"),
+    "macsim.network.learning": ("LearningRule",),
+    "macsim.flow.activation": ("fixed_activation",),
     "macsim.flow.network": ("Network",),
     "macsim.flow.simulate": ("simulate",),
     "macsim.flow.workload": ("load",),
@@ -25,6 +27,7 @@ _HOMES = {
     "macsim.writers.onnx": ("save_onnx",),
     "macsim.api": ("build", "convert", "neuron"),
 }
+_MODULES = {"gates": "macsim.network.gates", "hdl": "macsim.hdl"}
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 __all__ = sorted(_HOME_OF)
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from macsim.fixed import Encoding as Encoding
     from macsim.fixed import Format as Format
     from macsim.fixed import Mac as Mac
+    from macsim.flow.activation import fixed_activation as fixed_activation
     from macsim.flow.network import Network as Network
     from macsim.flow.simulate import simulate as simulate
     from macsim.flow.workload import load as load
@@ -46,15 +50,18 @@ if TYPE_CHECKING:
     from macsim.kernels import prepare as prepare
     from macsim.kernels import quantize as quantize
     from macsim.network import Dense as Dense
+    from macsim.network import Function as Function
     from macsim.network import Model as Model
+    from macsim.network import gates as gates
+    from macsim.network.learning import LearningRule as LearningRule
     from macsim.timing.suite import bench as bench
     from macsim.training.perceptron import Perceptron as Perceptron
     from macsim.writers.onnx import save_onnx as save_onnx
 
 
 def __getattr__(name: str) -> Any:
-    if name == "hdl":
-        return importlib.import_module("macsim.hdl")
+    if name in _MODULES:
+        return importlib.import_module(_MODULES[name])
     if name not in _HOME_OF:
         raise AttributeError(f"module 'macsim' has no attribute {name!r}")
     globals()[name] = found = getattr(importlib.import_module(_HOME_OF[name]), name)

@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,8 +26,22 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert len(names) > 1
 
 
+def test_the_tutorials_commands_run(tmp_path, tool):
+    tool("iverilog")
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.M | re.S)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    script, environment = "".join(blocks), os.environ | {"PATH": path}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert (done.stdout.count("Verified:"), done.stdout.count("PASS:")) == (4, 1)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([\w./]+\.md)(?:#([\w-]+))?\)", page.read_text()):
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.M)
-        assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings]
+        assert not anchor or anchor in [
+            h.lower().replace(" ", "-").replace("'", "") for h in headings
+        ]

@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 
-import numpy as np
-
-from macsim.errors import MacsimError
+from macsim.errors import MacsimError, whole
 from macsim.network.learning import LearningRule
 
 MOST_INPUTS = 2**20
@@ -25,13 +23,6 @@ class Phase(IntEnum):
     DECIDE = 5
     UPDATE = 6
     FINISH = 7
-
-
-def check_count(number: int, name: str, most: int) -> int:
-    whole = isinstance(number, int | np.integer) and not isinstance(number, bool)
-    if not whole or not 1 <= number <= most:
-        raise MacsimError(f"{name} must be a whole number from 1 to {most:,}, not {number!r}")
-    return int(number)
 
 
 @dataclass(frozen=True)
@@ -54,7 +45,7 @@ class Learner:
                 'LearningRule.of("u1.0", "s8.4", 0.25)'
             )
         for name, most in (("inputs", MOST_INPUTS), ("error_bits", ERROR_BITS)):
-            object.__setattr__(self, name, check_count(getattr(self, name), name, most))
+            object.__setattr__(self, name, whole(getattr(self, name), name, 1, most))
 
     @property
     def shifts(self) -> tuple[int, int]:

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from macsim import __version__
-from macsim.cli import bench, hardware, networks, train
+from macsim.cli import activation, bench, hardware, networks, train
 from macsim.errors import CheckFailed, MacsimError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ for command in (
     hardware.demo,
     hardware.neuron,
     train.train,
+    activation.activation,
     networks.convert,
     networks.run,
     networks.sim,

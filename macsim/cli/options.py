@@ -5,7 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="An ONNX model, or a .macsim network.")]
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="An ONNX model, a .macsim network, or a gate such as xor.")
+]
 _DATA = Option("--data", metavar="FILE", help="Rows, and perhaps labels: CSV, TSV, .npy or .npz.")
 Data = Annotated[Path | None, _DATA]
 RequiredData = Annotated[Path, _DATA]

@@ -29,6 +29,7 @@ class Calibration:
     sums: tuple[Range, ...]  # For each layer, before its activation.
     centres: tuple[Values, ...]  # For each layer, a typical row of its input.
     proven: bool = False  # No input of the format leaves these ranges.
+    complete: bool = False  # The rows are all the inputs of the format.
 
     @cached_property
     def grids(self) -> tuple[Values, ...]:
@@ -81,7 +82,7 @@ def from_format(model: Model, format: Format) -> Calibration:
 
     if model.inputs <= 16 and format.levels**model.inputs <= _MOST_LISTED:
         every = np.indices(shape).reshape(model.inputs, -1).T
-        return replace(from_rows(model, values(every)), proven=True)
+        return replace(from_rows(model, values(every)), proven=True, complete=True)
     rows = values(np.random.default_rng(0).integers(format.levels, size=(_RANDOM_ROWS, len(shape))))
     box = values(np.zeros(model.inputs, np.int64)), values(np.array(shape) - 1)
     # Real inputs seldom fill their format, and tend to lie near zero.

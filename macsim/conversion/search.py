@@ -22,7 +22,7 @@ WIDTHS = (8, 9, 10, 11, 12, 14, 16, 20, 24)
 
 @dataclass(frozen=True)
 class Conversion:
-    """With no data, `comparison` is None and `within_budget` is True."""
+    """With no data, and too many inputs to try, `comparison` is None and `within_budget` True."""
 
     network: IntegerNetwork
     bits: int
@@ -79,9 +79,9 @@ def convert(
             judged(network), task, CompiledNetwork(judged(network)).run(rows), scores
         )
         drop, within = comparison.drop or 0.0, comparison.within(max_drop)
-        # Rows made from the format guide the width, but they say too little to be reported.
-        shown = None if x is None else comparison
-        tried.append((drop, Conversion(network, width, shown, within or x is None, source_check)))
+        # Random rows from the format guide the width, but they say too little to be reported.
+        shown = comparison if x is not None or calibration.complete else None
+        tried.append((drop, Conversion(network, width, shown, within or not shown, source_check)))
         if within:
             break
     return min(tried, key=lambda attempt: attempt[0])[1]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from macsim.arch.learning import Learner, check_count
+from macsim.arch.learning import Learner
 from macsim.cycle import learning_step as step
 from macsim.cycle.traffic import Traffic
-from macsim.errors import MacsimError
+from macsim.errors import MacsimError, whole
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes, bounded
 from macsim.fixed.modes import rounding_offsets
@@ -47,7 +47,7 @@ class Script:
             raise MacsimError("each target says whether the neuron should fire; give True or False")
         flags = np.asarray(targets, np.int64) * step.TARGET
         steps = np.column_stack([np.full(len(rows), step.ROW), np.arange(len(rows)), flags])
-        return cls(rows, steps, check_count(epochs, "epochs", MOST_EPOCHS))
+        return cls(rows, steps, whole(epochs, "epochs", 1, MOST_EPOCHS))
 
     def of_kind(self, *kinds: int) -> NDArray[np.int64]:
         """The steps of one lap that are of these kinds."""

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.errors import MacsimError
+from macsim.errors import MacsimError, whole
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values
 from macsim.network.gates import GATES, truth_table
 from macsim.training.arithmetic import check_rate, parse_format
 from macsim.training.labels import class_places, find_classes
-from macsim.training.learner import check_count
 from macsim.training.mlp import ACTIVATIONS
 from macsim.training.preparation import Scaling, hold_out
 
@@ -46,11 +45,11 @@ class Request:
     hardware: bool = False
 
     def __post_init__(self) -> None:
-        check_count("--seed", self.seed, 0)
+        whole(self.seed, "--seed", 0)
         if self.rate is not None:
             check_rate(self.rate)
         if self.epochs is not None:
-            check_count("--epochs", self.epochs)
+            whole(self.epochs, "--epochs")
         if self.holdout is not None and not 0 <= self.holdout < 1:
             raise MacsimError(f"--holdout is a fraction below 1, such as 0.2, not {self.holdout:g}")
         fixed = isinstance(self.numbers, Format)

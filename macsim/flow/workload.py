@@ -16,7 +16,7 @@ from macsim.fixed.arrays import Values
 from macsim.flow.network import Network, Origin
 from macsim.flow.progress import Progress, silent
 from macsim.flow.summary import Report, describe
-from macsim.network import Model
+from macsim.network import Model, gates
 
 if TYPE_CHECKING:
     from macsim.conversion import Comparison
@@ -33,12 +33,20 @@ _OTHER_FORMATS = {
 
 
 def load(path: PathLike) -> Model | Network:
-    """The `Model` in an ONNX file, or the `Network` in a `.macsim` file."""
+    """The `Model` in an ONNX file or a fitted `Perceptron`, or the `Network` in a `.macsim` file.
+
+    Where there is no such file, a gate's name gives its ready model.
+    """
+    if hasattr(path, "to_model"):
+        model: Model = path.to_model()
+        return model
     if not isinstance(path, str | os.PathLike):
         raise MacsimError(
             f"load takes a file's path, not a {type(path).__name__}; export it to ONNX "
             "(for scikit-learn, with skl2onnx.to_onnx), or type its weights into macsim.Model"
         )
+    if os.fspath(path).lower() in gates.GATES and not Path(path).is_file():
+        return gates.gate(os.fspath(path))
     suffix = Path(path).suffix.lower()
     for suffixes, exporter in _OTHER_FORMATS.items():
         if suffix in suffixes:
@@ -72,14 +80,16 @@ class Workload:
 
         network, origin, comparison = self.network, self.network.origin, self.comparison
         if self.x is None:
-            comparison = Comparison(0, Task.of(network.scoring, 0, None).classifier)
+            comparison = comparison or Comparison(0, Task.of(network.scoring, 0, None).classifier)
         elif comparison is None or outputs is not None:
             comparison = compare(network, self.x, self.labels, network.model, outputs)
         conversion = origin and {
             "bits": origin.bits,
             "source_check": origin.source_check,
+            "measured_on_every_input": self.x is None and comparison.rows > 0,
             "calibration_rows": origin.calibration_rows,
             "measured_on_calibration_rows": comparison.rows == origin.calibration_rows > 0
+            and self.x is not None
             and _checksum(self.x) == origin.checksum,
         }
         return {

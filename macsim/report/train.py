@@ -110,7 +110,7 @@ def sections(report: Report) -> list[Section]:
 def outcome(report: Report) -> list[str]:
     """Whether learning converged and, if it did not, why and what to try."""
     errors = report["errors_per_epoch"]
-    epochs = f"{len(errors):,} epoch{'s' * (len(errors) > 1)}"
+    epochs = count(len(errors), "epoch")
     if report["hidden"]:
         if report["converged"]:
             return [f"Converged: after {epochs}, every training row is right."]

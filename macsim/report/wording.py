@@ -27,7 +27,7 @@ class Section:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('h') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('tch') else 's'}"
 
 
 def verdict(report: Report) -> str:
@@ -106,6 +106,8 @@ def _accuracy(report: Report) -> Section:
     ]
     calibrated = (report["conversion"] or {}).get("measured_on_calibration_rows")
     notes = ("Measured on the calibration rows.",) * bool(calibrated)
+    if (report["conversion"] or {}).get("measured_on_every_input"):
+        notes += ("Those are all the inputs that there are, in counting order.",)
     if changed := report["changed"]:
         listed = ", ".join(map(str, report["changed_rows"][:10])) + ", ..." * (changed > 10)
         notes += (f"{count(changed, 'row')} changed class (counted from 0): {listed}.",)

@@ -45,14 +45,6 @@ def is_whole(number: object) -> bool:
     return isinstance(number, int | np.integer) and not isinstance(number, bool)
 
 
-def whole(number: Any, name: str, low: int, high: int, why: str = "") -> int:
-    if not (is_whole(number) and low <= number <= high):
-        raise MacsimError(
-            f"{name} must be a whole number from {low} to {high}{why}, not {number!r}"
-        )
-    return int(number)
-
-
 def several(things: Any) -> list[Any]:
     """A list, from many things or from one."""
     return (

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 
-from macsim.errors import MacsimError
+from macsim.errors import MacsimError, whole
 from macsim.kernels import STRATEGIES, most_threads
 from macsim.timing.contenders import OwnKernel
 from macsim.timing.field import applicable, field
@@ -20,7 +20,6 @@ from macsim.timing.settings import (
     read_mac,
     read_shapes,
     several,
-    whole,
 )
 
 _ROUND_SECONDS = 0.003

@@ -1,6 +1,5 @@
 """A layer of perceptrons as it learns: its weights, their average and pocket, and its history."""
 
-import numbers
 from collections.abc import Callable, Collection
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -30,11 +29,6 @@ class Snapshot(NamedTuple):
     errors: int
     weights: Values
     bias: Values
-
-
-def check_count(name: str, number: Any, least: int = 1) -> None:
-    if not isinstance(number, numbers.Integral) or int(number) < least:
-        raise MacsimError(f"{name} must be a whole number of {least} or more, not {number!r}")
 
 
 class Learner:

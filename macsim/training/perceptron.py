@@ -11,13 +11,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from macsim.errors import MacsimError
+from macsim.errors import MacsimError, whole
 from macsim.fixed import Format, Rounding
 from macsim.fixed.arrays import Values, finite
 from macsim.network import Model
 from macsim.training.arithmetic import FixedPoint, choose_arithmetic
 from macsim.training.labels import class_places, find_classes
-from macsim.training.learner import Keep, Learner, check_count
+from macsim.training.learner import Keep, Learner
 from macsim.training.sweep import Array
 
 
@@ -179,7 +179,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _new_learner(
         self, x: Array, classes: int, input: Format | str | None, start: Values | None
     ) -> Learner:
-        check_count("epochs", self.epochs)
+        whole(self.epochs, "epochs")
         for name, known in (("keep", get_args(Keep)), ("history", ("epoch", "update", None))):
             if getattr(self, name) not in known:
                 raise MacsimError(f"{name} must be one of {known}, not {getattr(self, name)!r}")

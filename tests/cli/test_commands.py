@@ -17,7 +17,9 @@ def test_defaults_are_the_librarys():
     assert inspect.signature(ms.build).parameters["name"].default == DEFAULT_NAME
 
 
-@pytest.mark.parametrize("command", ["demo", "neuron", "convert", "run", "sim", "build"])
+@pytest.mark.parametrize(
+    "command", ["demo", "neuron", "convert", "run", "sim", "build", "activation"]
+)
 def test_help(macsim, command):
     assert command in macsim("--help").out
     assert "--json" in macsim(f"{command} --help").out
@@ -137,6 +139,22 @@ def test_rows_that_change_class_are_listed(macsim, files):
     with np.load("out.npz") as saved:
         assert changed == np.flatnonzero(saved["labels"] != files[1]).tolist() != []
     assert f"{len(changed)} rows changed class" in macsim(line).out
+
+
+def test_a_ready_gate_builds_and_is_compared_on_every_input(macsim):
+    report = macsim("build XOR -o out --json").json
+    assert (report["verified"], report["rows"], report["agreement"]) == (True, 4, 1)
+    assert report["conversion"]["measured_on_every_input"]
+
+
+def test_activation(macsim):
+    report = macsim("activation Leaky-ReLU --parameter 0.25 --bits 10 --json").json
+    assert report["values"]["true"] == [-0.5, -0.25, 0, 1, 2]
+    assert report["values"]["derivative"] == [0.25, 0.25, 0.25, 1, 1]
+    assert "at most 1.00 LSB" in macsim("activation tanh --plot t.svg -o t.macsim").out
+    assert "fixed point, 8 bits" in Path("t.svg").read_text()
+    assert macsim("build t.macsim --arch vector:1 -o out --json").json["verified"]
+    assert macsim("activation gelu").status == macsim("activation tanh --bits 1").status == 2
 
 
 def test_an_input_format_needs_no_data(macsim, files):
