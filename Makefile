@@ -21,6 +21,7 @@ bench: .venv/dev
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.cycle
 	$(BIN)/python -m bench.perceptron
+	$(BIN)/python -m bench.steps
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

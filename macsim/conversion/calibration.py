@@ -28,6 +28,7 @@ class Calibration:
     inputs: Range
     sums: tuple[Range, ...]  # For each layer, before its activation.
     centres: tuple[Values, ...]  # For each layer, a typical row of its input.
+    fixed: bool = False  # The input's format was given, so any of its rows may come.
     proven: bool = False  # No input of the format leaves these ranges.
     complete: bool = False  # The rows are all the inputs of the format.
 
@@ -82,9 +83,10 @@ def from_format(model: Model, format: Format) -> Calibration:
 
     if model.inputs <= 16 and format.levels**model.inputs <= _MOST_LISTED:
         every = np.indices(shape).reshape(model.inputs, -1).T
-        return replace(from_rows(model, values(every)), proven=True, complete=True)
+        return replace(from_rows(model, values(every)), fixed=True, proven=True, complete=True)
     rows = values(np.random.default_rng(0).integers(format.levels, size=(_RANDOM_ROWS, len(shape))))
     box = values(np.zeros(model.inputs, np.int64)), values(np.array(shape) - 1)
     # Real inputs seldom fill their format, and tend to lie near zero.
     centres = from_rows(model, np.zeros((1, model.inputs))).centres
-    return Calibration(rows, box, tuple(sum_bounds(model.layers, box)), centres, proven=True)
+    sums = tuple(sum_bounds(model.layers, box))
+    return Calibration(rows, box, sums, centres, fixed=True, proven=True)

@@ -1,6 +1,6 @@
 """Conversion from start to end: check, calibrate, and find a width that is within the budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 
 from numpy.typing import ArrayLike
@@ -52,6 +52,7 @@ def convert(
         calibration = from_rows(model, checked_rows(x, model.inputs))
         if format is not None:
             check_range(calibration.rows, format)
+            calibration = replace(calibration, fixed=True)
     elif format is None or labels is not None:
         raise MacsimError(
             "conversion needs data to calibrate on; give rows of data, "

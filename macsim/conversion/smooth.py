@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.conversion.tables import Fit, fit
+from macsim.conversion.weights import TooWide
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values
@@ -59,6 +60,11 @@ def squash(
     # One code this large already reaches the table's end.
     ratio = np.minimum(np.ldexp(given.step, frac), 2 ** zero.bit_length())
     multiplier, shift = _multipliers(ratio, max(1, min(bits + 8, 62 - given.format.bits)))
+    if int(multiplier.max()) << given.format.bits > 2**62:
+        raise TooWide(
+            f"the sums of layer {layer!r} are too large for {name} within 64 bits; "
+            "use fewer bits, or scale the data down"
+        )
     position = Encoding(Format.covering(0, 2 * zero, frac), 1.0, zero, channels=given.channels)
     output = Encoding(table.output.format, channels=given.channels)
 

@@ -37,13 +37,13 @@ def every_code(format: Format, inputs: int) -> Codes | None:
     return combinations([np.arange(format.min, format.max + 1, format.spacing)] * inputs)
 
 
-def every_input(input: Encoding, fixed: bool, calibration: Calibration) -> Values | None:
+def every_input(input: Encoding, calibration: Calibration) -> Values | None:
     """All the network's inputs, if they can be listed.
 
-    They are those of a `fixed` format. Otherwise they are the combinations of the values in the
+    They are those of a fixed format. Otherwise they are the combinations of the values in the
     data, if it holds every one of them or if each feature has just two values.
     """
-    if fixed and (codes := every_code(input.format, input.channels)) is not None:
+    if calibration.fixed and (codes := every_code(input.format, input.channels)) is not None:
         return input.decode(codes)
     rows = calibration.rows
     if calibration.proven or len(rows) < _FEW_ROWS or input.channels >= MOST_LISTED.bit_length():

@@ -53,10 +53,8 @@ def step_layer(
         for j, weights in enumerate(rounded.weights.T)
     }
     format, width = given.encoding.format, Format(plan.bits)
-    # A format that conversion chose has room for values that the data says will not come.
-    fixed = calibration.proven or input.format != Format(plan.bits, signed=False)
     listed = data = None
-    if (rows := every_input(input, fixed, calibration)) is not None:
+    if (rows := every_input(input, calibration)) is not None:
         listed = data = model_answers(model, input, before, rows)
     elif before and (codes := every_code(format, plan.layer.inputs)) is not None:
         listed = layer_answers(plan.layer, given, codes)

@@ -225,3 +225,11 @@ def test_a_tiny_weight_still_breaks_ties():
 def test_exact_neuron_refusals(weights, activation, message):
     with pytest.raises(MacsimError, match=message):
         exact_neuron([Fraction(one) for one in weights], Fraction(0), "u9.0", activation)
+
+
+@pytest.mark.parametrize("bits", [None, 8, 12])
+def test_a_fixed_format_is_kept_whole_though_the_data_is_binary(bits):
+    model = Model([Dense([3, 2], -4, "step")])
+    net = convert(model, CORNERS, input="u8.0", bits=bits).network
+    rows = np.indices((6, 6)).reshape(2, -1).T
+    assert run(net, rows).ravel().tolist() == model.predict(rows).tolist()
