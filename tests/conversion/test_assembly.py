@@ -151,7 +151,8 @@ def test_a_fixed_input_needs_no_data(name, inputs, rng):
     result = convert(model, input=name, bits=14)
     encoding = result.network.input
     assert (encoding.format, set(encoding.scale), set(encoding.zero_point)) == (format, {1}, {0})
-    assert (result.comparison, result.within_budget) == (None, True)
+    listed = format.levels**inputs <= 2**16
+    assert (result.comparison is not None, result.within_budget) == (listed, True)
     assert [type(one) for one in result.network.stages] == [MacStage, Requantize] * 2 + [MacStage]
     first = model.layers[0].weights.T
     corners = np.vstack([first, -first, rng.normal(size=(200, inputs))]) > 0
