@@ -1,7 +1,7 @@
 """How a command ends: its report on stdout, and an error if a check failed."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from macsim.errors import CheckFailed
 from macsim.flow.summary import Report
@@ -18,16 +18,29 @@ def finish(
     budget: bool = False,
 ) -> None:
     """`written` has a line for each output. With `budget`, too great a loss is a failure."""
+    conclude(report, as_json, lambda: (*sections(report), *more), written)
+    if budget and not report["within_budget"]:
+        raise CheckFailed(over_budget(report))
+
+
+def conclude(
+    report: Report,
+    as_json: bool,
+    body: Callable[[], Sequence[Section | str]],
+    written: Sequence[str],
+) -> None:
+    """`body` gives the tables and sentences that stand for the report when it is not JSON."""
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        for section in (*sections(report), *more):
-            show(section)
+        for part in body():
+            if isinstance(part, Section):
+                show(part)
+            else:
+                say(part)
         if report.get("verified"):
             say(verdict(report), "bold green")
         for line in written:
             say(line)
     if not report.get("verified", True):
         raise CheckFailed(verdict(report))
-    if budget and not report["within_budget"]:
-        raise CheckFailed(over_budget(report))

@@ -1,13 +1,11 @@
 """The command that learns from labelled rows."""
 
-import json as json_text
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from macsim.cli import options
-from macsim.errors import CheckFailed
 
 
 def train(
@@ -83,11 +81,11 @@ def train(
 
     Examples: macsim train and -o and.onnx; macsim train xor --hidden 4 --plot xor.png
     """
+    from macsim.cli.output import conclude
     from macsim.flow import train as flow
     from macsim.flow.train_request import Request
-    from macsim.report.terminal import progress_on_stderr, say, show
+    from macsim.report.terminal import progress_on_stderr
     from macsim.report.train import outcome, sections
-    from macsim.report.wording import verdict
     from macsim.writers.figures import check_figure
 
     request = Request(
@@ -122,16 +120,4 @@ def train(
             written.append(f"Verilog: {hardware / training.report['verilog']}")
             written.append(f"Report:  {hardware / 'report.html'}")
     report = training.report
-    if json:
-        print(json_text.dumps(report, indent=2))
-    else:
-        for section in sections(report):
-            show(section)
-        for line in outcome(report):
-            say(line)
-        if report.get("verified"):
-            say(verdict(report), "bold green")
-        for line in written:
-            say(line)
-    if not report.get("verified", True):
-        raise CheckFailed(verdict(report))
+    conclude(report, json, lambda: (*sections(report), *outcome(report)), written)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -133,11 +134,13 @@ def build_learner(
     settings: Settings,
     pages: Pages,
     progress: Progress = silent,
+    expected: ArrayLike | None = None,
 ) -> Build:
     """Learn from `codes[rows][inputs]` in order, from zero weights, for exactly `epochs` epochs.
 
     `targets` says for each row whether the neuron should fire. The folder is written even if
-    verification fails. The report's `weights` and `bias` are values.
+    verification fails. The report's `weights` and `bias` are values. Verification also fails if
+    the final codes of the weights and then the bias are not those `expected`.
     """
     training = Script.training(rule.x, codes, targets, epochs)
     learner = Learner(rule, training.codes.shape[1])
@@ -149,6 +152,10 @@ def build_learner(
     )
     neuron = _neuron(rule, trained)
     verification, vectors = _verify(design, training, trained, settings, progress)
+    if expected is not None:
+        wrong = np.count_nonzero(np.asarray(expected) != [*trained.weights, trained.bias])
+        total = verification.model_mismatches + int(wrong)
+        verification = replace(verification, model_mismatches=total)
     report = verified_report(design, verification, _describe(learner, training, trained))
     interface = design.interface | {"input": describe_encoding(neuron.input), "step": rule.w.step}
     return write_build(

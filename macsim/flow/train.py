@@ -115,16 +115,11 @@ def with_hardware(
     learner, arithmetic = learned.learner, learned.learner.arithmetic
     assert isinstance(arithmetic, FixedPoint)
     codes, targets = learned.rows.astype(np.int64), examples.places[examples.training] == 1
+    epochs, learned_codes = len(learner.errors), learner.weights[0]
     built = build_learner(
-        arithmetic.rule, codes, targets, len(learner.errors), settings, pages, progress
+        arithmetic.rule, codes, targets, epochs, settings, pages, progress, learned_codes
     ).report
-    chip = [*built["weight_codes"], built["bias_code"]]
-    mismatches = built["mismatches"] + int(np.count_nonzero(learner.weights[0] != chip))
+    shared = ("verified", "mismatches", "verilog_simulated", "verilog", "verification")
     kept = ("weights", "bias", "weight_codes", "bias_code", "cycles")
-    report = {
-        "verified": mismatches == 0,
-        "mismatches": mismatches,
-        **{key: built[key] for key in ("verilog_simulated", "verilog", "verification")},
-        "hardware": {key: built[key] for key in kept},
-    }
+    report = {key: built[key] for key in shared} | {"hardware": {key: built[key] for key in kept}}
     return replace(training, report=training.report | report)

@@ -1,6 +1,7 @@
 """What `macsim train` is asked to do, and the rows that it is to learn from."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -133,6 +134,7 @@ def open_examples(request: Request) -> Examples:
             f"the {len(y):,} rows have {len(classes):,} different labels, too many for classes; "
             "name the column of classes with --label"
         )
+    _check_spellings(request.data, classes)
     if request.hardware and len(classes) > 2:
         raise MacsimError(
             f"the hardware is one neuron, which learns two classes, but there are {len(classes)}; "
@@ -153,6 +155,18 @@ def open_examples(request: Request) -> Examples:
     return Examples(
         name, x, places, classes, features, training, np.flatnonzero(held), scaling, shuffled, bits
     )
+
+
+def _check_spellings(source: str, classes: NDArray[Any]) -> None:
+    """`cat` and `CAT` are more likely one class than two. `a` and `A` may well be two."""
+    seen: dict[str, str] = {}
+    for label in (one for one in classes.tolist() if isinstance(one, str) and len(one) > 1):
+        first = seen.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        if first != label:
+            raise MacsimError(
+                f"{source}: the labels {first!a} and {label!a} differ only in letter case or "
+                "Unicode form; spell them alike if they are one class, or else rename one"
+            )
 
 
 def _read(request: Request) -> tuple[str, NDArray[Any], NDArray[Any], tuple[str, ...] | None]:

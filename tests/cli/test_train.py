@@ -113,6 +113,7 @@ def test_plots(macsim, wine, data):
     [
         ("t.csv", "a,label\n1,x\n2,x\n", "only one class"),
         ("t.csv", "a,label\n", "no rows"),
+        ("t.csv", "a,label\n1,cat\n2,dog\n3,CAT\n", "'CAT' and 'cat' differ only in letter case"),
         ("t.csv", "a,b\n1,0\n2,1\n", "no labels"),
         ("t.csv", "a,label\n1,0\n2,\n3,1\n", "line 3"),
         ("t.csv", "a,label\n1,0\nNaN,1\n", "NaN"),

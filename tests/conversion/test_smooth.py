@@ -123,5 +123,5 @@ def test_mistakes_are_named(make, cause):
 
 def test_sums_too_large_for_a_table_are_refused_by_the_layers_name(rng):
     model = Model([Dense(rng.normal(size=(3, 2)) * 1e19, [0, 0], "tanh"), Dense([1, -1], 0)])
-    with pytest.raises(MacsimError, match="too large for tanh.*fewer bits"):
+    with pytest.raises(MacsimError, match=r"too large for tanh.*fewer bits"):
         convert(model, rng.normal(size=(50, 3)), bits=24)
