@@ -107,8 +107,11 @@ def train(
     with progress_on_stderr() as progress:
         training = flow.train(request, progress)
         if output:
-            save_onnx(training.model, output)
-            written.append(f"Model:   {output}")
+            scaling = training.examples.scaling
+            double = scaling is not None and scaling.outruns_float32
+            save_onnx(training.model, output, double=double)
+            why = " (it takes float64, since float32 is too coarse for these features)" * double
+            written.append(f"Model:   {output}{why}")
         if plot:
             progress("Drawing the plot")
             from macsim.report.train_plot import save_plot

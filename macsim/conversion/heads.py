@@ -44,6 +44,11 @@ def with_head(
 
     stages: tuple[Stage, ...] = ()
     if probabilities:
+        if scores.format.levels == 2:
+            raise MacsimError(
+                "this network ends in a step, which gives a decision and no score, so it has no "
+                "probabilities; leave them out, or train it with --hidden"
+            )
         if scores.zero_point.any():
             raise MacsimError(
                 "these outputs have a zero point, so they are not a classifier's scores"

@@ -2,8 +2,10 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,12 +137,14 @@ def build_learner(
     pages: Pages,
     progress: Progress = silent,
     expected: ArrayLike | None = None,
+    meaning: Mapping[str, Any] | None = None,
 ) -> Build:
     """Learn from `codes[rows][inputs]` in order, from zero weights, for exactly `epochs` epochs.
 
     `targets` says for each row whether the neuron should fire. The folder is written even if
     verification fails. The report's `weights` and `bias` are values. Verification also fails if
-    the final codes of the weights and then the bias are not those `expected`.
+    the final codes of the weights and then the bias are not those `expected`. `meaning` has the
+    saved neuron's `input` encoding, `classes` and `features`, if the codes stand for other rows.
     """
     training = Script.training(rule.x, codes, targets, epochs)
     learner = Learner(rule, training.codes.shape[1])
@@ -150,14 +154,16 @@ def build_learner(
     trained = run_learner(
         learner, training, progress=lambda done: progress("Learning in the cycle model", done)
     )
-    neuron = _neuron(rule, trained)
+    neuron = replace(_neuron(rule, trained), **(meaning or {}))
     verification, vectors = _verify(design, training, trained, settings, progress)
     if expected is not None:
         wrong = np.count_nonzero(np.asarray(expected) != [*trained.weights, trained.bias])
         total = verification.model_mismatches + int(wrong)
         verification = replace(verification, model_mismatches=total)
     report = verified_report(design, verification, _describe(learner, training, trained))
-    interface = design.interface | {"input": describe_encoding(neuron.input), "step": rule.w.step}
+    report["classes"] = neuron.classes and list(neuron.classes)
+    input = describe_encoding(neuron.input) | {"names": neuron.features}
+    interface = design.interface | {"input": input, "step": rule.w.step}
     return write_build(
         design, vectors, neuron, report, pages(report, interface), settings, progress
     )

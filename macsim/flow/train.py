@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.fixed import Format
+from macsim.fixed import Encoding, Format
 from macsim.flow.progress import Progress, silent
 from macsim.flow.summary import Report
 from macsim.flow.train_perceptron import Learned, learn_perceptron
@@ -116,8 +116,13 @@ def with_hardware(
     assert isinstance(arithmetic, FixedPoint)
     codes, targets = learned.rows.astype(np.int64), examples.places[examples.training] == 1
     epochs, learned_codes = len(learner.errors), learner.weights[0]
+    format, model = arithmetic.rule.x, training.model
+    meaning: dict[str, Any] = {"classes": model.classes, "features": model.features}
+    if scaling := examples.scaling:
+        zero_point = np.rint(-scaling.offset / scaling.scale / format.step).astype(np.int64)
+        meaning["input"] = Encoding(format, scaling.scale, zero_point)
     built = build_learner(
-        arithmetic.rule, codes, targets, epochs, settings, pages, progress, learned_codes
+        arithmetic.rule, codes, targets, epochs, settings, pages, progress, learned_codes, meaning
     ).report
     shared = ("verified", "mismatches", "verilog_simulated", "verilog", "verification")
     kept = ("weights", "bias", "weight_codes", "bias_code", "cycles")

@@ -54,9 +54,9 @@ def learn_perceptron(request: Request, examples: Examples, progress: Progress) -
     learner.learn(rows, places, request.epochs or EPOCHS, lambda done: progress("Learning", done))
     keep = choices[0] if len(choices) == 1 else _better(learner, rows, places)
     weights = learner.kept(keep)
-    layer = learner.layer(weights, examples.classes)
-    if len(weights) == 1:
-        layer = _same_decisions(layer, arithmetic.row_values(rows), learner.decide(rows, weights))
+    layer = learner.settled_layer(weights, examples.classes, rows)
+    plain = learner.layer(weights, examples.classes)
+    moved = (layer.bias != plain.bias).any() or (layer.weights != plain.weights).any()
     progress("Measuring the margin" if learner.converged else "Looking for a separating line")
     rule = arithmetic.rule if isinstance(arithmetic, FixedPoint) else None
     report = {
@@ -65,6 +65,7 @@ def learn_perceptron(request: Request, examples: Examples, progress: Progress) -
         "input": rule and str(rule.x),
         "strict": request.strict,
         "kept": keep,
+        "moved_for_ties": bool(moved),
         "updates": int(learner.updates.sum()),
         **_separation(learner, arithmetic.row_values(rows), places, examples),
         "history": [
@@ -91,16 +92,6 @@ def _input(request: Request, examples: Examples) -> Format | str | None:
 
         check_range(examples.x, Format.parse(request.input))
     return request.input
-
-
-def _same_decisions(layer: Dense, x: Values, fired: Array) -> Dense:
-    """A model sums in float64, where a tie may fall the other way. The bias moves to undo that."""
-    z, fires = layer.sums(x)[:, 0], fired > 0
-    if np.array_equal(layer.function(z) > 0, fires) or fires.all() or not fires.any():
-        return layer
-    low, high = z[~fires].max(), z[fires].min()
-    shift = (low + high) / 2 if low < high else 0
-    return Dense(layer.weights, layer.bias - shift, layer.function, layer.name)
 
 
 def _separation(learner: Learner, x: Values, places: Array, examples: Examples) -> Report:

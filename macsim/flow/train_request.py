@@ -23,6 +23,7 @@ from macsim.training.preparation import Scaling, hold_out
 FEW_ROWS = 40
 HOLDOUT = 0.2
 HARDWARE_FORMAT = "s16.8"
+_OFFSET_GRID = 1 / 8  # An even number of codes, so that ties round alike with and without it.
 
 
 @dataclass(frozen=True)
@@ -140,18 +141,21 @@ def open_examples(request: Request) -> Examples:
             f"the hardware is one neuron, which learns two classes, but there are {len(classes)}; "
             "keep two, or train without --hardware and give the saved model to macsim build"
         )
+    bits = bool(((x == 0) | (x == 1)).all())
+    table = bits and len(x) == 2 ** x.shape[1] == len(np.unique(x, axis=0))
     places, few = class_places(y, classes), len(x) < FEW_ROWS
     random = np.random.default_rng(request.seed)
-    fraction = (0 if few else HOLDOUT) if request.holdout is None else request.holdout
+    fraction = (0 if few or table else HOLDOUT) if request.holdout is None else request.holdout
     held = hold_out(places, fraction, random)
     training = np.flatnonzero(~held)
     if shuffled := not few if request.shuffle is None else request.shuffle:
         random.shuffle(training)
-    bits = bool(((x == 0) | (x == 1)).all())
     scale = request.scale
     if scale is None:
         scale = bool(request.sizes) or not (bits or request.input)
     scaling = Scaling.of(x[training]) if scale else None
+    if scaling and isinstance(request.numbers, Format):
+        scaling = scaling.snapped(_OFFSET_GRID)
     return Examples(
         name, x, places, classes, features, training, np.flatnonzero(held), scaling, shuffled, bits
     )

@@ -217,7 +217,8 @@ def convert_model(
     if not isinstance(model, Model):
         raise MacsimError(
             f"convert takes a Model, not a {type(model).__name__}; "
-            "load an ONNX file with macsim.load, or type one with macsim.Model"
+            "load an ONNX file with macsim.load, type one with macsim.Model, or call a "
+            "Perceptron's to_model()"
         )
     progress("Choosing formats")
     done = convert(model, x, bits=bits, labels=labels, input=input, max_drop=max_drop)

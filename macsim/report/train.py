@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from macsim.flow.summary import Report
-from macsim.report.wording import Section, count
+from macsim.report.wording import Section, count, percent
 
 _FIRST_EPOCHS, _LAST_EPOCHS, _MOST_WEIGHTS = 12, 3, 8
 _KEPT = {
@@ -71,12 +71,15 @@ def _model(report: Report) -> Section:
             if tuple(report["classes"]) != (0, 1):
                 rows.append(("Fires for", str(report["classes"][1])))
     if held := report["held_out_rows"]:
-        rows.append(("Accuracy", f"{report['accuracy']:.2%} on {count(held, 'held-out row')}"))
-        rows.append(("In training", f"{report['training_accuracy']:.2%}"))
+        rows.append(("Accuracy", f"{percent(report['accuracy'])} on {count(held, 'held-out row')}"))
+        rows.append(("In training", percent(report["training_accuracy"])))
     else:
         learned = count(report["training_rows"], "row")
-        rows.append(("Accuracy", f"{report['accuracy']:.2%} on the {learned} that it learned from"))
-    return Section("Model", (), rows)
+        rows.append(
+            ("Accuracy", f"{percent(report['accuracy'])} on the {learned} that it learned from")
+        )
+    moved = "The boundary was moved a little, so that rows at z = 0 keep their answers."
+    return Section("Model", (), rows, (moved,) * bool(report.get("moved_for_ties")))
 
 
 def _hardware(report: Report) -> Section:
@@ -92,7 +95,7 @@ def _hardware(report: Report) -> Section:
     if report["scaling"]:
         notes.append(
             f"The chip takes (x - offset) / scale as {report['input']}, so its weights are the "
-            "model's before that was folded in. --json gives both; --no-scale avoids it."
+            "model's before that was folded in. Its README gives the codes; --no-scale avoids it."
         )
     if not notes:
         notes.append(f"These are the model's weights, as codes of {report['format']}.")

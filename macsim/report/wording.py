@@ -26,6 +26,11 @@ class Section:
     notes: tuple[str, ...] = ()
 
 
+def percent(share: float) -> str:
+    """Nothing short of all is shown as 100%."""
+    return f"{min(share, 0.9999) if share < 1 else share:.2%}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('tch') else 's'}"
 
@@ -102,7 +107,7 @@ def _accuracy(report: Report) -> Section:
         "relative_error": "Relative error",
     }
     rows: list[tuple[str, ...]] = [
-        (name, f"{report[key]:.2%}") for key, name in names.items() if report[key] is not None
+        (name, percent(report[key])) for key, name in names.items() if report[key] is not None
     ]
     calibrated = (report["conversion"] or {}).get("measured_on_calibration_rows")
     notes = ("Measured on the calibration rows.",) * bool(calibrated)

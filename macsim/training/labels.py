@@ -22,6 +22,9 @@ def find_classes(labels: NDArray[Any]) -> NDArray[Any]:
     classes: NDArray[Any] = np.concatenate([ranked[:1], ranked[1:][ranked[1:] != ranked[:-1]]])
     values = classes.tolist()
     for label in values:
+        if isinstance(label, str) and not label.strip():
+            row = labels.tolist().index(label)
+            raise MacsimError(f"y[{row}] is empty; label the row, or remove it")
         if isinstance(label, float) and not label.is_integer():
             raise MacsimError(
                 f"Unknown label type: {label} is a continuous value, and a perceptron learns "

@@ -11,6 +11,7 @@ from macsim.fixed.arrays import Values, finite
 from macsim.network import Dense
 from macsim.training.arithmetic import Arithmetic, loops_for
 from macsim.training.sweep import Array
+from macsim.training.ties import settled
 
 Keep: TypeAlias = Literal["last", "pocket", "average"]
 
@@ -151,6 +152,13 @@ class Learner:
 
     def mistakes(self, rows: Array, places: Array, weights: Array) -> int:
         return int(np.count_nonzero(self.decide(rows, weights) != places))
+
+    def settled_layer(self, weights: Array, classes: Array, rows: Array) -> Dense:
+        """As `layer`, and deciding `rows` as the learner does, though a model sums in float64."""
+        layer = self.layer(weights, classes)
+        if len(weights) > 1:
+            return layer
+        return settled(layer, self.arithmetic.row_values(rows), self.decide(rows, weights) > 0)
 
     def layer(self, weights: Array, classes: Array) -> Dense:
         """A step for two classes, and otherwise a score for each."""

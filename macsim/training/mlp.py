@@ -15,8 +15,9 @@ ACTIVATIONS = {"tanh": "tanh", "relu": "relu", "sigmoid": "logistic"}
 
 _SURE = 0.01  # A loss this low leaves the decisions room to survive conversion.
 _PATIENCE, _GAIN = 10, 1e-3
+_BATCH, _PLATEAU = 200, 200  # Rows in a step, and the steps that a curve may need to start bending.
 _FEW_ROWS, _MANY_VALUES, _ATTEMPTS = 64, 10**6, 10
-_DECAY = 0.1  # Of the weights, against overfitting. A few rows are to be learned exactly.
+_DECAY = 0.03  # Of the weights, against overfitting. A few rows are to be learned exactly.
 
 
 class Fitted(NamedTuple):
@@ -52,6 +53,7 @@ def train_mlp(
             ACTIVATIONS[activation],
             learning_rate_init=rate,
             alpha=0 if few else _DECAY,
+            batch_size=min(_BATCH, len(x)),
             shuffle=shuffle,
             random_state=random,
         )
@@ -69,6 +71,7 @@ def _descend(
 ) -> list[int]:
     errors: list[int] = []
     classes = np.unique(places)
+    patience = max(_PATIENCE, _PLATEAU // -(-len(x) // _BATCH) * (len(x) > _FEW_ROWS))
     for epoch in range(epochs):
         progress(epoch / epochs)
         try:
@@ -78,7 +81,7 @@ def _descend(
         except ValueError:  # scikit-learn's way to say that the weights are not finite.
             raise MacsimError("learning diverged; lower the rate, or scale the features") from None
         losses = mlp.loss_curve_
-        earlier = min(losses[:-_PATIENCE], default=np.inf)
+        earlier = min(losses[:-patience], default=np.inf)
         if (errors[-1] == 0 and losses[-1] < _SURE) or min(losses) > earlier * (1 - _GAIN):
             break
     return errors

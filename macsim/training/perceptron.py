@@ -14,11 +14,14 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from macsim.errors import MacsimError, whole
 from macsim.fixed import Format, Rounding
 from macsim.fixed.arrays import Values, finite
-from macsim.network import Model
+from macsim.network import Dense, Model
 from macsim.training.arithmetic import FixedPoint, choose_arithmetic
 from macsim.training.labels import class_places, find_classes
 from macsim.training.learner import Keep, Learner
 from macsim.training.sweep import Array
+
+#: On more values than this, a model keeps the ties only of a fit that converged.
+_FEW_VALUES = 2**16
 
 
 @contextmanager
@@ -132,8 +135,11 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def to_model(self) -> Model:
         """The kept weights as a model, with its classes, to convert, build or save."""
         check_is_fitted(self)
+        weights, (learned, layer) = self._weights(), self._settled
+        if layer is None or not np.array_equal(weights, learned):
+            layer = self._learner.layer(weights, self.classes_)
         return Model(
-            [self._learner.layer(self._weights(), self.classes_)],
+            [layer],
             classes=self.classes_.tolist(),
             features=getattr(self, "feature_names_in_", None),
             input=self.rule_.x if self.rule_ else None,
@@ -211,8 +217,13 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, learner: Learner, x: Array, labels: Array, classes: Array, epochs: int
     ) -> Self:
         arithmetic = learner.arithmetic
-        learner.learn(arithmetic.rows(x), class_places(labels, classes), epochs)
-        values = arithmetic.weight_values(learner.kept(self.keep))
+        rows = arithmetic.rows(x)
+        learner.learn(rows, class_places(labels, classes), epochs)
+        kept = learner.kept(self.keep).copy()
+        values = arithmetic.weight_values(kept)
+        settle = learner.converged or rows.size <= _FEW_VALUES
+        layer = learner.settled_layer(kept, classes, rows) if settle else None
+        self._settled: tuple[Array, Dense | None] = kept, layer
         self._learner = learner
         self._fixed_settings: tuple[object, str] = (self.format, self.keep)
         self.classes_: Array = classes

@@ -45,6 +45,15 @@ class Scaling:
             raise MacsimError("some values are too large to square; scale the features down")
         return cls(np.where(high > low, mean, low), np.where(high > low, scale, 1.0))
 
+    def snapped(self, grid: float) -> "Scaling":
+        """With each offset a multiple of `grid` scales, so that it can be a zero point."""
+        return Scaling(np.rint(self.offset / self.scale / grid) * grid * self.scale, self.scale)
+
+    @property
+    def outruns_float32(self) -> bool:
+        """Whether a feature lies so far from 0 that float32 holds under 12 bits of its spread."""
+        return bool((np.abs(self.offset) > 2**12 * self.scale).any())
+
     def __call__(self, x: NDArray[Any], dtype: type[np.floating[Any]]) -> Values:
         blocks = np.array_split(x, x.size // 2**20 + 1)
         return np.concatenate([((b - self.offset) / self.scale).astype(dtype) for b in blocks])

@@ -34,27 +34,27 @@ def check_onnx(path: str | os.PathLike[str]) -> None:
     check_file(path, _is_ours)
 
 
-def save_onnx(model: Model, path: str | os.PathLike[str]) -> None:
+def save_onnx(model: Model, path: str | os.PathLike[str], *, double: bool = False) -> None:
     """Write `model` to `path`, which must be new or hold a model that macsim wrote.
 
-    The input `x` is float32 `[rows][inputs]`. The output `y` is what `model.run` gives, and for a
-    classifier the output `label` comes before it.
+    The input `x` is `[rows][inputs]` of float32, or with `double`, of float64. The output `y` is
+    what `model.run` gives, and for a classifier the output `label` comes before it.
     """
     if not isinstance(model, Model):
         raise MacsimError(
             f"cannot save a {type(model).__name__} as ONNX; give a Model, as from to_model()"
         )
     check_onnx(path)
-    write_file(path, to_onnx(model).SerializeToString(), _is_ours)
+    write_file(path, to_onnx(model, double).SerializeToString(), _is_ours)
 
 
-def to_onnx(model: Model) -> onnx.ModelProto:
+def to_onnx(model: Model, double: bool = False) -> onnx.ModelProto:
     # A step turns the least rounding into a wrong answer, so such a model computes in float64.
     stepped = any(layer.activation in STEPS for layer in model.layers)
     largest = max(abs(part).max() for one in model.layers for part in (one.weights, one.bias))
-    wide = stepped or largest > np.finfo(np.float32).max
+    wide = double or stepped or largest > np.finfo(np.float32).max
     graph = _Graph(np.float64 if wide else np.float32)
-    scores = graph.add("Cast", "x", to=graph.kind) if wide else "x"
+    scores = graph.add("Cast", "x", to=graph.kind) if wide and not double else "x"
     for layer in model.layers:
         scores = graph.dense(scores, layer)
     y = graph.add(_OPERATORS[model.head], scores) if model.head else scores
@@ -66,7 +66,8 @@ def to_onnx(model: Model) -> onnx.ModelProto:
     outputs = [helper.make_tensor_value_info("y", TensorProto.FLOAT, ["rows", model.outputs])]
     if model.classes is not None:
         outputs.insert(0, graph.label(scores, model))
-    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", model.inputs])
+    kind = TensorProto.DOUBLE if double else TensorProto.FLOAT
+    x = helper.make_tensor_value_info("x", kind, ["rows", model.inputs])
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "model", [x], outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

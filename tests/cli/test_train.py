@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_moons
 
 import macsim as ms
 from macsim.flow import learning
@@ -93,6 +93,47 @@ def test_the_hardware_learns_the_reported_weights(macsim, wine, data):
     scale = report["scaling"]["scale"] if report["scaling"] else 1
     assert np.multiply(report["weights"], scale) == pytest.approx(report["hardware"]["weights"])
     assert Path("chip", report["verilog"]).is_file()
+
+
+def test_the_hardwares_folder_takes_the_rows_as_they_were_given(macsim, wine):
+    assert macsim("train two.csv --label kind --hardware chip -o m.onnx").status == 0
+    x = wine[0].iloc[:130, [0, 12]].to_numpy()
+    found = ms.load("chip/network.macsim").predict(x)
+    assert (found == ms.load("m.onnx").predict(x)).mean() > 0.95
+    assert set(found) == {"class_0", "class_1"}
+    assert all(text in Path("chip/README.md").read_text() for text in ("proline", "Zero point"))
+
+
+@pytest.mark.parametrize("options", ["", "--hidden 8"])
+def test_features_far_from_zero_survive_saving(macsim, rng, options):
+    x = 1.7e9 + rng.uniform(0, 600, (300, 1))
+    y = x[:, 0] > 1.7e9 + 290
+    np.savez("times.npz", x=x, y=y.astype(int))
+    report = macsim(f"train times.npz {options} --holdout 0 -o m.onnx --json").json
+    found = onnxruntime.InferenceSession("m.onnx").run(None, {"x": x})[0]
+    assert found.tolist() == ms.load("m.onnx").predict(x).tolist()
+    assert (found == y).mean() == report["accuracy"] > 0.98
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hidden_layer_gets_past_the_straight_line(macsim, seed):
+    x, y = make_moons(300, noise=0.1, random_state=0)
+    np.savez("moons.npz", x=x, y=y)
+    assert macsim(f"train moons.npz --hidden 32 --seed {seed} --json").json["accuracy"] > 0.95
+
+
+def test_a_whole_truth_table_is_learned_whole(macsim):
+    x = truth_table("and", 6)[0]
+    np.savez("majority.npz", x=x, y=(x.sum(axis=1) > 3).astype(int))
+    report = macsim("train majority.npz --seed 1 --json").json
+    assert (report["held_out_rows"], report["accuracy"]) == (0, 1)
+
+
+def test_a_step_has_no_probabilities(macsim):
+    macsim("train and -o and.onnx")
+    result = macsim("build and.onnx -o out --probabilities")
+    assert result.status == 2
+    assert "ends in a step" in result.err
 
 
 def test_hardware_that_learns_otherwise_fails(macsim, monkeypatch):

@@ -133,3 +133,16 @@ def test_a_refused_batch_changes_nothing():
         with pytest.raises(ms.MacsimError):
             fitted.partial_fit(x, y)
     assert fitted.partial_fit(ROWS, AND).errors_per_epoch_ == [2, 3]
+
+
+@pytest.mark.parametrize("format", ["float32", "float64"])
+def test_the_model_keeps_the_ties_of_every_three_input_function(format):
+    x = ms.gates.truth_table("and", 3)[0]
+    learned = 0
+    for table in range(1, 255):
+        y = [table >> row & 1 for row in range(8)]
+        fitted = ms.Perceptron(epochs=30, format=format, history=None).fit(x, y)
+        if fitted.converged_:
+            learned += 1
+            assert fitted.to_model().predict(x).tolist() == y
+    assert learned == 102
