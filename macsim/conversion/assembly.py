@@ -1,12 +1,15 @@
-"""A model's integer network at one width, built layer by layer."""
+"""A model's integer network at given widths, built layer by layer."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
+from macsim.conversion.clipping import clipped
+from macsim.conversion.compensation import Sample
 from macsim.conversion.heads import with_head
 from macsim.conversion.inputs import choose_input
 from macsim.conversion.ranges import wanted_ranges
@@ -15,8 +18,8 @@ from macsim.conversion.smooth import MOST_BITS, SQUASHING, squash
 from macsim.conversion.steps import step_layer, step_stage
 from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
 from macsim.fixed import Encoding, Format
-from macsim.fixed.arrays import Values
-from macsim.kernels import apply
+from macsim.fixed.arrays import Codes, Values
+from macsim.kernels import apply, encode
 from macsim.network import (
     Approximation,
     ChannelStage,
@@ -30,23 +33,33 @@ from macsim.network.activations import STEPS
 
 
 def assemble(
-    model: Model, calibration: Calibration, bits: int, input: Format | None, scales: Scales
+    model: Model,
+    calibration: Calibration,
+    bits: int | Sequence[int],
+    input: Format | None,
+    scales: Scales,
 ) -> IntegerNetwork:
-    """`input` is the input's format, if it is fixed, and `scales` is for the last layer."""
+    """`bits` is the width of each layer's weights and input, or one width for all.
+
+    `input` is the input's format, if it is fixed, and `scales` is for the last layer.
+    """
     count = len(model.layers)
+    widths: list[int] = np.broadcast_to(bits, count).tolist()
     plans = [
-        Plan(layer, layer.name or f"dense{n}", bits, n == count, scales if n == count else "own")
-        for n, layer in enumerate(model.layers, start=1)
+        Plan(layer, layer.name or f"dense{n}", width, n == count, scales if n == count else "own")
+        for n, (layer, width) in enumerate(zip(model.layers, widths, strict=True), start=1)
     ]
-    ranges = wanted_ranges(model.layers, calibration, bits)
+    ranges = wanted_ranges(model.layers, calibration, widths)
     if input is None:
-        encoding = choose_input(plans[0], calibration, ranges[0], bits)
+        encoding = choose_input(plans[0], calibration, ranges[0])
     else:
         encoding = Encoding(input, channels=model.inputs)
 
     stages: list[Stage] = []
     notes: list[Approximation] = []
     given = Tensor.of(encoding, calibration.centres[0])
+    rows = calibration.sample
+    sample = None if rows is None else Sample(encode(encoding, rows), model.layers[0].sums(rows))
     for index, plan in enumerate(plans):
         function = plan.layer.function
         after: tuple[ChannelStage, ...]
@@ -56,17 +69,17 @@ def assemble(
             dense = step_layer(plan, given, encoding, stages, so_far, calibration)
             after = (step_stage(function.name, plan.layer.neurons),)
         elif function.name in SQUASHING:
-            dense = quantize_layer(plan, given)[0]
-            after, note = squash(function.name, dense.output, min(bits, MOST_BITS), plan.name)
+            dense, width = quantize_layer(plan, given, sample)[0], widths[min(index + 1, count - 1)]
+            after, note = squash(function.name, dense.output, min(width, MOST_BITS), plan.name)
         elif plan.last and function.name == "none":
-            dense, after = quantize_layer(plan, given)[0], ()
+            dense, after = quantize_layer(plan, given, sample)[0], ()
         else:
             if plan.last:
-                dense = quantize_layer(plan, given, smallest=function.name == "relu")[0]
+                dense = quantize_layer(plan, given, sample, smallest=function.name == "relu")[0]
                 scaling = full_width(dense, function)
             else:
-                centre = calibration.centres[index + 1]
-                dense, scaling = _hidden(plan, plans[index + 1], given, ranges[index + 1], centre)
+                wanted, centre = ranges[index + 1], calibration.centres[index + 1]
+                dense, scaling = _hidden(plan, plans[index + 1], given, sample, wanted, centre)
             after, note = (
                 (scaling,),
                 replace(note, worst_error=worst_error(dense, scaling, function)),
@@ -75,29 +88,38 @@ def assemble(
         notes += [note] * (function.name != "none")
         if not plan.last:
             given = _output(dense, after, calibration.centres[index + 1])
+            if sample is not None:
+                sums = model.layers[index + 1].sums(function(sample.sums))
+                sample = Sample(_through([dense, *after], sample.codes), sums)
     head = None if model.regression else model.head
     network = IntegerNetwork(
         encoding, stages, model.classes, model.features, head, model.regression, 0, notes
     )
     if not model.keep_head:
         return network
-    return with_head(network, probabilities=True, bits=min(bits, MOST_BITS), head=model.head)
+    return with_head(network, probabilities=True, bits=min(widths[-1], MOST_BITS), head=model.head)
 
 
 def _hidden(
-    plan: Plan, following: Plan, given: Tensor, wanted: Range, centre: Values
+    plan: Plan, following: Plan, given: Tensor, sample: Sample | None, wanted: Range, centre: Values
 ) -> tuple[MacStage, Requantize]:
     """A hidden layer with a ReLU or no activation. It stays exact if the next one then does too."""
     dense, exact = quantize_layer(plan, given)
     after = unscaled(dense, wanted, plan.layer.function, following.bits) if exact else None
     if after and quantize_layer(following, _output(dense, [after], centre))[1]:
         return dense, after
-    dense = quantize_layer(plan, given, smallest=False)[0]
+    dense = quantize_layer(plan, given, sample, smallest=False)[0]
+    # A step may turn on any value, however rare.
+    if sample is not None and following.layer.activation not in STEPS:
+        wanted = clipped(wanted, sample.sums, following.bits, plan.layer.function)
     return dense, rescale(dense, wanted, plan.layer.function, following.bits)
 
 
 def _output(dense: MacStage, after: Sequence[ChannelStage], centre: Values) -> Tensor:
-    extremes = reach(dense)
-    for stage in after:
-        extremes = apply(stage, extremes).astype(np.int64)
-    return Tensor.of(after[-1].output, centre, extremes)
+    return Tensor.of(after[-1].output, centre, _through(after, reach(dense)))
+
+
+def _through(stages: Sequence[Stage], codes: Codes) -> NDArray[np.int64]:
+    for stage in stages:
+        codes = apply(stage, codes)
+    return codes.astype(np.int64)

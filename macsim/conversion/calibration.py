@@ -18,6 +18,9 @@ from macsim.network import Model
 _GRID_ROWS = 2048
 _MOST_LISTED = 2**16
 _RANDOM_ROWS = 1024
+_SAMPLE_ROWS = 2048
+
+FEW_ROWS = 10  #: Fewer say little about how the data vary.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,15 @@ class Calibration:
     fixed: bool = False  # The input's format was given, so any of its rows may come.
     proven: bool = False  # No input of the format leaves these ranges.
     complete: bool = False  # The rows are all the inputs of the format.
+
+    @cached_property
+    def sample(self) -> Values | None:
+        """Rows to fit ranges and weights to, if these are data and there are enough of them."""
+        if self.proven or len(self.rows) < FEW_ROWS:
+            return None
+        # At random, since sorted or periodic data could fall in step with evenly spaced rows.
+        chosen = np.random.default_rng(0).permutation(len(self.rows))[:_SAMPLE_ROWS]
+        return self.rows[np.sort(chosen)].astype(np.float64)
 
     @cached_property
     def grids(self) -> tuple[Values, ...]:

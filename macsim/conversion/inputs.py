@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
+from macsim.conversion.clipping import AMPLE_BITS, clipped
 from macsim.conversion.weights import Plan, Tensor, quantize_layer
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values, place
+from macsim.network.activations import STEPS
 
 _FEW_ROWS = 4
 
@@ -28,19 +30,23 @@ def check_range(rows: NDArray[Any], format: Format) -> None:
         )
 
 
-def choose_input(first: Plan, calibration: Calibration, wanted: Range, bits: int) -> Encoding:
+def choose_input(first: Plan, calibration: Calibration, wanted: Range) -> Encoding:
     """Unsigned codes that cover each feature's range, and hold its grid exactly if that fits."""
-    format, seen = Format(bits, signed=False), calibration.inputs
+    format, seen = Format(first.bits, signed=False), calibration.inputs
     low, high = seen
-    # The last term keeps the zero point within what a float64 holds exactly.
-    step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
-
     fitting = [np.where(high - low < g * (format.max + 0.5), g, np.nan) for g in calibration.grids]
     grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
+    sample, steps = calibration.sample, first.layer.activation in STEPS
+    if sample is not None and first.bits < AMPLE_BITS and not steps:
+        cut = np.where(np.isnan(grid), clipped(wanted, sample, first.bits), wanted)
+        held = np.where(np.isnan(grid), np.clip(seen, cut[0], cut[1]), seen)
+        wanted, seen = (cut[0], cut[1]), (held[0], held[1])
+    # The last term keeps the zero point within what a float64 holds exactly.
+    step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
     if len(calibration.rows) < _FEW_ROWS:
         # These rows may lie on a grid by chance, so keep the whole range and points in between.
         grid = np.where(grid >= step, grid, np.nan)
-        grid /= 2 ** np.floor(np.log2(np.min(grid / step, initial=2**bits, where=grid > 0)))
+        grid /= 2 ** np.floor(np.log2(np.min(grid / step, initial=format.levels, where=grid > 0)))
 
     # One code for each point of the grid keeps exact weights exact. Other weights are better off
     # when every feature fills its codes, since the features' steps are folded into them.

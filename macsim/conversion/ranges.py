@@ -6,33 +6,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.conversion.bounds import Range
-from macsim.conversion.calibration import Calibration
+from macsim.conversion.calibration import FEW_ROWS, Calibration
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
 from macsim.network.activations import RECTIFYING
 
 _SIGMAS = 8  # A range, in standard deviations.
 _OFFSET = 16  # A value this many spans from zero is taken to include an offset.
-_FEW_ROWS = 10  # Fewer say little about how the data vary.
 
 
-def wanted_ranges(layers: Sequence[Dense], calibration: Calibration, bits: int) -> list[Range]:
+def wanted_ranges(
+    layers: Sequence[Dense], calibration: Calibration, widths: Sequence[int]
+) -> list[Range]:
     """The range of each layer's input. After a step it is not used."""
     low, high = calibration.inputs
     # Zero is taken as a floor only on evidence: from all the features, or from many rows of one.
     often = calibration.centres[0] * len(calibration.rows) > 8 * high
     nonnegative = ((low >= 0).all() & high.any()) | ((low == 0) & often)
-    ranges = [_cover((low, high), nonnegative, layers[0], calibration, bits)]
+    ranges = [_cover((low, high), nonnegative, layers[0], calibration, widths[0])]
 
     # Features that lay idle will move the first layer's sums further than was seen.
     span = ranges[0][1] - ranges[0][0]
-    idle = span * (8 * (high - low) < span) * (len(calibration.rows) >= _FEW_ROWS)
-    unseen = _spare(bits) * np.linalg.norm(layers[0].weights * idle[:, None], axis=0) / 2
+    idle = span * (8 * (high - low) < span) * (len(calibration.rows) >= FEW_ROWS)
+    unseen = np.linalg.norm(layers[0].weights * idle[:, None], axis=0) / 2
+    unseen *= _spare(min(widths[:2]))
     sums = [
         (calibration.sums[0][0] - unseen, calibration.sums[0][1] + unseen),
         *calibration.sums[1:],
     ]
-    for layer, reader, seen in zip(layers, layers[1:], sums, strict=False):
+    for layer, reader, seen, bits in zip(layers, layers[1:], sums, widths[1:], strict=False):
         ranges.append(_cover(seen, layer.activation in RECTIFYING, reader, calibration, bits))
     return ranges
 
@@ -58,7 +60,7 @@ def _cover(
     margin = _spare(bits) * 2 / np.sqrt(len(calibration.rows)) * (high - low)
     low, high = np.maximum(low - margin, floor), np.maximum(high + margin, floor)
     extra = _affordable(low, high, reader)
-    if len(calibration.rows) < _FEW_ROWS or not extra.any():
+    if len(calibration.rows) < FEW_ROWS or not extra.any():
         extra = np.maximum(extra, _guessed((low + high) / 2, reader))
     span = np.maximum(high - low, extra * max(_spare(bits), 0.25))
     low = np.maximum((low + high - span) / 2, floor)

@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.conversion.clipping import AMPLE_BITS
+from macsim.conversion.compensation import Sample, compensated
 from macsim.conversion.grids import SLACK, common_unit, subdivisions
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
@@ -21,6 +23,8 @@ MULTIPLIER_BITS = 5
 # the weights give way. A hidden layer rounds its sums anyway, so it gains less from a finer unit.
 _HIDDEN_BIAS_ROOM, _LAST_BIAS_ROOM = 16, 1024
 _INVISIBLE = 2.0**-24  # Products that move a sum by less than this share are dropped.
+_SHRINKS = 0.9 ** np.arange(12)  # Finer units that are tried, which clip the largest weights.
+_TABULATED = ("sigmoid", "tanh")
 _ALIKE = 4  # Outputs within this factor of each other in size can share a scale.
 
 #: Whether a layer's neurons have a scale each, share one, or share one if they are alike in size.
@@ -61,10 +65,13 @@ class Plan:
     scales: Scales = "own"
 
 
-def quantize_layer(plan: Plan, given: Tensor, *, smallest: bool = True) -> tuple[MacStage, bool]:
+def quantize_layer(
+    plan: Plan, given: Tensor, sample: Sample | None = None, *, smallest: bool = True
+) -> tuple[MacStage, bool]:
     """The layer's MAC stage, and whether its weights are exact.
 
     Exact weights become the smallest integers that serve, or the largest if not `smallest`.
+    Others are fitted to `sample`, along with their biases, or without one rounded to nearest.
     A step neuron's bias is set so that it fires when its accumulator is 0 or more.
     """
     layer, format = plan.layer, given.encoding.format
@@ -87,6 +94,16 @@ def quantize_layer(plan: Plan, given: Tensor, *, smallest: bool = True) -> tuple
         )
 
     codes, start = np.rint(weights / unit), level / unit
+    if sample is not None and (loose := ~exact).any():
+        sample = Sample(sample.codes, sample.sums[:, loose])
+        shrinks = _SHRINKS[: 1 if plan.bits >= AMPLE_BITS else None]
+        units = _allowed(plan, np.outer(shrinks, unit[loose]))
+        codes[:, loose], unit[loose] = compensated(
+            weights[:, loose], units, Format(plan.bits), sample, shared
+        )
+        # The bias leaves the sums no error on average.
+        drift = (sample.codes.mean(axis=0) - given.centre) @ codes[:, loose]
+        start[loose] = sample.sums.mean(axis=0) / unit[loose] - drift
     swing = np.abs(codes).sum(axis=0) * (format.max - format.min)
     if layer.activation in STEPS:
         start = np.clip(start, -swing - 1, swing + 1)  # Any further out decides the same.
@@ -112,18 +129,23 @@ def _unit(
         return unit or peak / limit, unit is not None
     room = max(len(weights), _LAST_BIAS_ROOM if plan.last else _HIDDEN_BIAS_ROOM)
     finest = max(peak / limit, offset / (limit * span * room))
-    if plan.layer.activation in ("sigmoid", "tanh"):
-        # A table's input has a fixed scale, so the weights make its multiplier small and exact.
-        mantissa, exponent = math.frexp(finest)
-        return math.ldexp(
-            math.ceil(mantissa * 2**MULTIPLIER_BITS), exponent - MULTIPLIER_BITS
-        ), False
+    if plan.layer.activation in _TABULATED:
+        return float(_allowed(plan, np.array(finest))), False
     most = 0 if unit is None else int(unit / finest * (1 + 1e-12))
     if unit is None or most == 0:
         return finest, False
     # A multiple of the weights may make the bias exact as well. If none does, the largest is best.
     count = subdivisions(level / unit, most, min(slack / unit, 0.1 / most)) if smallest else None
     return unit / (count or most), True
+
+
+def _allowed(plan: Plan, units: Values) -> Values:
+    """The nearest units, no finer than `units`, that the layer can have."""
+    if plan.layer.activation not in _TABULATED:
+        return units
+    # A table's input has a fixed scale, so the weights make its multiplier small and exact.
+    mantissa, exponent = np.frexp(units)
+    return np.asarray(np.ldexp(np.ceil(mantissa * 2**MULTIPLIER_BITS), exponent - MULTIPLIER_BITS))
 
 
 def _check_width(plan: Plan, largest: float) -> None:

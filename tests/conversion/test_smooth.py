@@ -99,7 +99,9 @@ def test_a_converted_layer_keeps_to_its_reported_error(function, where, bits, rn
     layer, [note] = network.layers[0], network.approximations
     sums = CompiledNetwork(IntegerNetwork(network.input, [layer.dense])).run(x)
     first = IntegerNetwork(network.input, [layer.dense, *layer.after])
-    error = np.abs(CompiledNetwork(first).run(x) - function(sums)) / first.output.step
+    ends = first.output.decode(np.array([[first.output.format.min], [first.output.format.max]]))
+    held = np.clip(function(sums), *ends) if bits < 8 else function(sums)
+    error = np.abs(CompiledNetwork(first).run(x) - held) / first.output.step
     assert error.max() <= note.worst_error + 1e-3 <= 1.001
     outputs, expected = CompiledNetwork(network).run(x), model.run(x)
     assert np.abs(outputs - expected).mean() <= 4 / 2**bits * np.abs(expected).max()

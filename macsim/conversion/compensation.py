@@ -1,0 +1,76 @@
+"""Weights rounded so that their errors cancel on the data, rather than each to its nearest.
+
+One input's weights are rounded at a time, and the inputs still to come make up for the error as far
+as they are correlated with it (Frantar et al., "GPTQ", 2022).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from macsim.fixed import Format
+from macsim.fixed.arrays import Codes, Values
+
+_GROUP = 1024  # Inputs make up for each other within groups of this many, which bounds the cost.
+_BLOCK = 32
+# Correlations are discounted by this much, and by more as the inputs outnumber the rows.
+_DAMPING, _DAMPING_PER_INPUT = 0.01, 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """On some rows of data: the codes that a layer is really given, and the model's own sums."""
+
+    codes: Codes
+    sums: Values
+
+
+def compensated(
+    weights: Values, units: Values, format: Format, sample: Sample, shared: bool
+) -> tuple[Values, Values]:
+    """Whole numbers in `format` for `weights`, and each neuron's unit: its best row of `units`.
+
+    If `shared`, all neurons take the same row.
+    """
+    x = sample.codes - sample.codes.mean(axis=0)
+    missed = sample.sums - sample.sums.mean(axis=0) - x @ weights
+    variance = np.mean(x**2, axis=0)
+    # An input that hardly varied here may do so elsewhere, as much as the others.
+    spread = (variance + (variance.mean() or 1.0)) / 2
+    codes = np.empty((len(weights), *units.shape), np.int32)
+    errors = np.zeros(units.shape)
+    for start in range(0, len(weights), _GROUP):
+        group = np.arange(start, min(start + _GROUP, len(weights)))
+        group = group[np.argsort(-variance[group], kind="stable")]
+        part = x[:, group]
+        damping = _DAMPING + _DAMPING_PER_INPUT * len(group) / len(x)
+        factor = _inverse_factor(part.T @ part / len(x) + np.diag(damping * spread[group]))
+        # The weights first make up for what the layers before them lost.
+        change = factor.T @ (factor @ (part.T @ missed / len(x)))
+        missed -= part @ change
+        for index, unit in enumerate(units):
+            codes[group, index], error = _rounded((weights[group] + change) / unit, factor, format)
+            errors[index] += error * (unit / (units.max() if shared else units[0])) ** 2
+    neurons = np.arange(units.shape[1])
+    best = errors.sum(axis=1).argmin() if shared else errors.argmin(axis=0)
+    return codes[:, best, neurons].astype(np.float64), units[best, neurons]
+
+
+def _inverse_factor(covariance: Values) -> Values:
+    """The upper triangle `u` for which `u.T @ u` is the inverse of `covariance`."""
+    upper = np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1]
+    return np.asarray(solve_triangular(upper, np.eye(len(upper))))
+
+
+def _rounded(weights: Values, factor: Values, format: Format) -> tuple[Values, Values]:
+    """`weights` as whole numbers, and the mean squared error that this adds to each sum."""
+    errors = np.empty_like(weights)
+    for start in range(0, len(weights), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        weights[block] -= factor[:start, block].T @ errors[:start]
+        for i in range(len(weights))[block]:
+            wanted = weights[i] - factor[start:i, i] @ errors[start:i]
+            weights[i] = np.clip(np.rint(wanted), format.min, format.max)
+            errors[i] = (wanted - weights[i]) / factor[i, i]
+    return weights, np.square(errors).sum(axis=0)
