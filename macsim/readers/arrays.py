@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 import tokenize
 import zipfile
 import zlib
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 
-# What zipfile, json and NumPy's header parser raise on bytes that they cannot follow.
+# What zipfile, gzip, struct, json and NumPy's header parser raise on bytes that they cannot follow.
 _DAMAGE = (
     EOFError,
     OSError,
@@ -23,6 +24,7 @@ _DAMAGE = (
     SyntaxError,
     TypeError,
     ValueError,
+    struct.error,
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,

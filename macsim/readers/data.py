@@ -1,4 +1,4 @@
-"""Reads rows of data, and their labels, from a table or from NumPy's files."""
+"""Reads rows of data, and their labels, from a table, NumPy's files or MNIST's."""
 
 import io
 import math
@@ -17,6 +17,7 @@ from macsim.network.interface import as_rows
 from macsim.readers.arrays import open_zip, parsing, read_member, read_npy
 from macsim.readers.columns import choose_columns, listing, positions
 from macsim.readers.files import reading
+from macsim.readers.idx import is_idx, read_idx
 from macsim.readers.sheet import open_sheet
 from macsim.readers.table import read_table
 
@@ -27,8 +28,9 @@ MAX_GROWTH = 16 * 2**30
 class Data(Frozen):
     """Finite numbers `x[rows][inputs]`, with a label for each row and a name for each input.
 
-    A table gives float64, and an array keeps its dtype. Labels that are all whole numbers are
-    integers. `name` is the file's name, without its folder.
+    An array keeps its dtype. A table gives float64 or, if it is large, a read-only array of the
+    narrowest dtype that holds the same values. Labels that are all whole numbers are integers.
+    `name` is the file's name, without its folder.
     """
 
     x: NDArray[Any]
@@ -44,7 +46,7 @@ def read_data(
     label: str | None = None,
     features: Sequence[str] | None = None,
 ) -> Data:
-    """Read a `.npy` file, a `.npz` file with `x` and perhaps `y`, or else a table of text.
+    """Read a `.npy` file, a `.npz` file with `x` and perhaps `y`, an idx file, or else a table.
 
     `label` names the column, or the array, of labels. `inputs` and `features` are the model's:
     rows must have that many values, and named columns are put in that order.
@@ -56,6 +58,9 @@ def read_data(
         if read := _ARRAY_READERS.get(source.suffix.lower()):
             with parsing(source.suffix):
                 x, y = read(file, label)
+            x = _rows(x, inputs)
+        elif is_idx(source):
+            x, y = read_idx(file, source, label, MAX_GROWTH)
             x = _rows(x, inputs)
         else:
             with open_sheet(file, label) as sheet:
@@ -111,7 +116,7 @@ def _labels(y: NDArray[Any], rows: int) -> NDArray[Any]:
     if y.dtype.kind == "S":
         return np.strings.decode(y, "utf-8", "replace")
     if y.dtype.kind in "biuU":
-        return y
+        return y.astype(y.dtype.newbyteorder("="), copy=False)
     y = finite(y, "y")
     whole = (y == np.trunc(y)).all() and float(np.abs(y).max()) <= 2**53
     return y.astype(np.int64) if whole else y

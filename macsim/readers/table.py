@@ -7,9 +7,11 @@ copes with the spelling or names the line and the column at fault.
 import io
 import string
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from contextlib import closing
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
@@ -22,6 +24,7 @@ from macsim.readers.cells import (
 )
 from macsim.readers.columns import Columns
 from macsim.readers.sheet import Sheet
+from macsim.readers.store import Store
 
 BLOCK_CHARACTERS = 2**22
 
@@ -29,28 +32,38 @@ Lines: TypeAlias = list[tuple[int, str]]
 Block: TypeAlias = tuple[NDArray[np.float64], list[str]]
 
 
-def read_table(sheet: Sheet, columns: Columns) -> tuple[NDArray[np.float64], NDArray[Any] | None]:
-    """The inputs `[rows][inputs]`, and the labels if a column holds them."""
+class _Labels(NamedTuple):
+    """A block's distinct label cells, the line where each first occurs, and each row's choice."""
+
+    cells: NDArray[Any]
+    lines: NDArray[np.int64]
+    choices: NDArray[np.unsignedinteger[Any]]
+
+    @classmethod
+    def of(cls, cells: list[str], lines: Lines) -> "_Labels":
+        first: dict[str, int] = {}
+        at = np.fromiter(map(first.setdefault, cells, (line for line, _ in lines)), np.int64)
+        starts = np.fromiter(first.values(), np.int64)
+        choices = np.searchsorted(starts, at).astype(np.min_scalar_type(len(first)))
+        return cls(np.array([cell.strip() for cell in first], StringDType()), starts, choices)
+
+
+def read_table(sheet: Sheet, columns: Columns) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """The inputs `[rows][inputs]`, as a `Store` gives them, and the labels if there are any."""
     notation = _notation(sheet, columns)
-    # A bytearray grows in place, where joining the blocks would hold them all twice.
-    values = bytearray()
-    first_lines: dict[str, int] = {}
-    label_lines: list[NDArray[np.int64]] = []
-    for lines in _blocks(sheet):
-        x, labels = _parse_block(sheet, columns, notation, lines) or _parse_cells(
-            sheet, columns, notation, lines
-        )
-        values += x.tobytes()
-        # Each label is kept as the line where it first occurs, which messages need too.
-        numbers = (number for number, _ in lines)
-        label_lines.append(np.fromiter(map(first_lines.setdefault, labels, numbers), np.int64))
-    if not values:
-        raise MacsimError("its rows are blank; give at least one row of numbers")
-    x = np.frombuffer(values).reshape(-1, len(columns.inputs))
-    if columns.label is None:
-        return x, None
-    distinct = _parse_labels(sheet, columns.label, notation, first_lines)
-    return x, distinct[np.searchsorted([*first_lines.values()], np.concatenate(label_lines))]
+    labels: list[_Labels] = []
+    with closing(Store(len(columns.inputs))) as store:
+        for lines in _blocks(sheet):
+            x, cells = _parse_block(sheet, columns, notation, lines) or _parse_cells(
+                sheet, columns, notation, lines
+            )
+            store.add(x)
+            labels.append(_Labels.of(cells, lines))
+        if not store.rows:
+            raise MacsimError("its rows are blank; give at least one row of numbers")
+        if columns.label is None:
+            return store.array(), None
+        return store.array(), _parse_labels(sheet, columns.label, notation, labels)
 
 
 def _blocks(sheet: Sheet) -> Iterator[Lines]:
@@ -141,19 +154,24 @@ def _misshape(sheet: Sheet, line: str, cells: int) -> str:
 
 
 def _parse_labels(
-    sheet: Sheet, column: int, notation: Notation, first_lines: dict[str, int]
+    sheet: Sheet, column: int, notation: Notation, blocks: list[_Labels]
 ) -> NDArray[Any]:
-    """The distinct labels: as text if any is a name, or else as truth values or numbers."""
-    cells = [cell.strip() for cell in first_lines]
-    named = any(map(is_name, cells))
-    labels: list[str | float] = []
-    for cell, line in zip(cells, first_lines.values(), strict=True):
+    """Each row's label: as text if any is a name, or else as a truth value or a number."""
+    named = any(is_name(cell) for block in blocks for cell in block.cells)
+    truths = all(cell.lower() in TRUTHS for block in blocks for cell in block.cells)
+
+    def label(cell: str, line: int) -> str | float:
         try:
-            text = named and cell and cell.lower() != "nan"
-            labels.append(cell if text else notation.value(cell))
+            return cell if named and cell and cell.lower() != "nan" else notation.value(cell)
         except MacsimError as error:
             raise _fault(sheet, line, column, error) from None
-    return np.array(labels, bool if all(cell.lower() in TRUTHS for cell in cells) else None)
+
+    return np.concatenate(
+        [
+            np.array([*map(label, cells, lines)], bool if truths else None)[choices]
+            for cells, lines, choices in blocks
+        ]
+    )
 
 
 def _fault(sheet: Sheet, line: int, column: int, error: MacsimError) -> MacsimError:
