@@ -11,6 +11,7 @@ from macsim.readers.sheet import Sheet
 
 # What pandas calls its index when it writes a table, and when it writes that table again.
 _INDEX = re.compile(r"|unnamed: 0(\.[0-9]+)*", re.IGNORECASE)
+_INDEX_NAMES = ("index", "id")
 _LABEL_NAMES = ("labels", "target", "class", "y")
 
 
@@ -44,8 +45,8 @@ def choose_columns(
     chosen = [i for i in used if i != labels]
     if not chosen:
         raise MacsimError("it has no columns of inputs; add one for each of the model's inputs")
-    if labels is not None and features and sheet.header:
-        chosen = _without_extras(names, chosen, features)
+    if sheet.header:
+        chosen = _without_extras(names, chosen, inputs, features or (), labels is not None)
     if labels is not None and not sheet.header:
         _check_first_label(sheet, labels)
     if inputs is not None and len(chosen) != inputs:
@@ -56,7 +57,8 @@ def choose_columns(
             f"it has {len(chosen)} column(s){besides}, but the model takes {inputs} input(s); "
             + _remedy(sheet, {i: names[i] for i in chosen}, features or (), spare)
         )
-    if not sheet.header or all(names[i].isdigit() for i in chosen):
+    given = {names[i] for i in chosen}
+    if not sheet.header or (all(map(str.isdigit, given)) and given != set(features or ())):
         return Columns(chosen, labels, None)
     if features is not None:
         chosen = [chosen[i] for i in _order([names[i] for i in chosen], features)]
@@ -64,7 +66,7 @@ def choose_columns(
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
 
 def _data_columns(sheet: Sheet) -> range:
@@ -98,11 +100,17 @@ def _label_column(
     )
 
 
-def _without_extras(names: list[str], chosen: list[int], features: Sequence[str]) -> list[int]:
-    """If every feature is there by name, only those columns. The rest are ids or remarks."""
+def _without_extras(
+    names: list[str], chosen: list[int], inputs: int | None, features: Sequence[str], labelled: bool
+) -> list[int]:
+    """Leave out ids and remarks, where they can be neither an input nor the labels."""
     wanted = set(map(_key, features))
     named = [i for i in chosen if _key(names[i]) in wanted]
-    return named if {_key(names[i]) for i in named} == wanted else chosen
+    first = _key(names[chosen[0]])
+    indexed = first in _INDEX_NAMES and first not in wanted and len(chosen) - 1 == inputs
+    if wanted and {_key(names[i]) for i in named} == wanted:
+        return named if labelled or indexed else chosen
+    return chosen[1:] if labelled and indexed else chosen
 
 
 def _check_first_label(sheet: Sheet, column: int) -> None:

@@ -19,6 +19,7 @@ from macsim.readers.cells import (
     TRUTHS,
     Notation,
     is_name,
+    is_number,
     marks_of,
     quoted,
 )
@@ -138,6 +139,11 @@ def _parse_cells(sheet: Sheet, columns: Columns, notation: Notation, lines: Line
             for index, column in enumerate(columns.inputs):
                 row[index] = notation.value(cells[column])
         except MacsimError as error:
+            if len(cells) > 1 and any(map(is_name, cells)) and not any(map(is_number, cells)):
+                raise MacsimError(
+                    f"line {number} holds text and no numbers; keep one row of column names, "
+                    "with a blank row under any title, and delete units and notes"
+                ) from None
             raise _fault(sheet, number, column, error) from None
         if columns.label is not None:
             labels.append(cells[columns.label])

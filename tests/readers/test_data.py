@@ -77,6 +77,7 @@ SAME = {
     "label first": each_line(lambda line: ",".join(line.rsplit(",", 1)[::-1])),
     "index": with_index(""),
     "index read and saved again": with_index("Unnamed: 0"),
+    "index with a name": with_index("index"),
     "savetxt header": "# " + CLEAN,
 }
 
@@ -156,6 +157,8 @@ def test_columns_follow_the_models_names(read):
     assert read("e\u0301,o\u0308\n1,2", features=["\xf6", "\xe9"]).x.tolist() == [[2, 1]]
     assert read(with_index("id"), features=["a", "b", "c"]).x.tolist() == X
     assert read(CLEAN, features=["a", "b", "c", "label"]).y is None
+    assert read("ID,b,a.x\n7,1,2", features=["a x", "b"]).x.tolist() == [[2, 1]]
+    assert read("410,400,label\n1,2,0", features=["400", "410"]).x.tolist() == [[2, 1]]
 
 
 @pytest.mark.parametrize(
@@ -174,7 +177,9 @@ def test_columns_follow_the_models_names(read):
         ("1\n" + BARE, {}, "line 1 has 1 cell"),
         (CLEAN.replace(".", ","), {}, "line 2 has 5 cell.*4 columns"),
         (CLEAN.replace("0.25", '"0.25'), {}, "line 3 leaves a quote open"),
-        (CLEAN + CLEAN, {}, "line 5, column 'a': 'a' is not a number"),
+        (CLEAN + CLEAN, {}, "line 5 holds text and no numbers"),
+        (CLEAN.replace("\n", "\ng,ml,%,kind\n", 1), {}, "line 2 holds text and no numbers"),
+        (with_index("id").replace("label", "kind"), {"inputs": 4}, "--label kind"),
         (GERMAN.replace("0,25", "0.25"), {}, "line 3, column 'a'.*one mark"),
         ("a;b\n1.375;2", {}, "line 2, column 'a': '1.375' may have a decimal mark or"),
         ("a\tb\n1,375\t2", {}, "line 2, column 'a': '1,375' may have a decimal mark or"),
