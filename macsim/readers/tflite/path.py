@@ -1,0 +1,153 @@
+"""The single path of operators from a graph's input to its output, with its shapes checked."""
+
+from dataclasses import dataclass
+
+from macsim.errors import MacsimError
+from macsim.network.activations import Head
+from macsim.readers.tflite.graph import Graph, Operator, Tensor, damaged
+
+#: These leave a row's elements in order, so their other inputs do not matter.
+_RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+_FUSED = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
+_SOFTMAXES: dict[str, Head] = {"SOFTMAX": "softmax", "LOG_SOFTMAX": "log_softmax"}
+CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
+_CHAIN = "macsim runs one chain of dense layers, so convert a model"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """An operator that turns `x`, which has `width` elements in a row, into `y`.
+
+    `operands` are its inputs: `x`, constants, and None for those left out.
+    """
+
+    operator: Operator
+    operands: tuple[Tensor | None, ...]
+    x: Tensor
+    y: Tensor
+    width: int
+
+    @property
+    def name(self) -> str:
+        return self.operator.name
+
+    @property
+    def fused(self) -> str:
+        """The activation that follows within the operator."""
+        code = int(self.operator.options.get("FusedActivationFunction", 0))
+        if not 0 <= code < len(_FUSED):
+            raise MacsimError(f"its fused activation {code} is not supported; use ReLU or ReLU6")
+        return _FUSED[code]
+
+    def dense(self) -> tuple[Tensor, Tensor | None]:
+        """A fully connected layer's weights, `[neurons][inputs]`, and its bias."""
+        first, weights, bias, *_ = (*self.operands, None, None)
+        if first is not self.x or weights is None or len(weights.shape) != 2:
+            raise MacsimError(f"its weights are not a constant matrix; {_CHAIN} of Dense layers")
+        if self.operator.options.get("WeightsFormat"):
+            raise MacsimError("its weights are shuffled; convert with the default weights format")
+        neurons, inputs = weights.shape
+        if inputs != self.width:
+            raise MacsimError(
+                f"it takes {inputs} of a row's {self.width} values at a time; "
+                "flatten the row before the layer"
+            )
+        if self.y.size * inputs != self.x.size * neurons or (bias and bias.size != neurons):
+            raise damaged(f"its bias or its output does not fit {neurons} neurons")
+        return weights, bias
+
+
+def data_path(graph: Graph) -> list[Step]:
+    """The operators that change the data, in order. Reshaping is left out."""
+    for ends, what in ((graph.inputs, "input"), (graph.outputs, "output")):
+        if len(ends) != 1:
+            names = ", ".join(repr(tensor.name) for tensor in ends)
+            raise MacsimError(f"it has {len(ends)} {what}s ({names}); {_CHAIN} with one {what}")
+    [start], [tensor] = graph.inputs, graph.outputs
+    if not start.size:
+        raise damaged(f"its input has the shape {start.shape}")
+    batch = start.shape[0] if len(start.shape) > 1 else 1
+    producers = {output: operator for operator in graph.operators for output in operator.outputs}
+    constants = _constants(graph)
+
+    steps = []
+    while tensor is not start:
+        # Each is taken out, so that a loop ends here too.
+        if (operator := producers.pop(tensor, None)) is None:
+            raise damaged(f"nothing computes {tensor.name!r} from the input")
+        with operator.blamed():
+            inputs = operator.inputs[:1] if operator.name in _RESHAPES else operator.inputs
+            varying = [one for one in inputs if one and one not in constants]
+            if len(varying) > 1:
+                raise MacsimError(f"it joins {len(varying)} branches; {_CHAIN} with no branch")
+            if not varying:
+                raise MacsimError(f"it does not depend on the input; {_CHAIN} whose output does")
+            [x] = varying
+            if operator.name not in _RESHAPES:
+                operands = tuple(one and constants.get(one, one) for one in inputs)
+                steps.append(Step(operator, operands, x, tensor, x.size // batch))
+            elif (x.size, x.type) != (tensor.size, tensor.type):
+                raise damaged(f"it turns {x.type} {x.shape} into {tensor.type} {tensor.shape}")
+        tensor = x
+    if not steps:
+        raise MacsimError(f"it computes nothing; {_CHAIN} with at least one")
+    return steps[::-1]
+
+
+def _constants(graph: Graph) -> dict[Tensor, Tensor]:
+    """For each constant, the tensor that stores it."""
+    constants: dict[Tensor, Tensor] = {}
+    for operator in graph.operators:
+        constants |= {one: one for one in operator.inputs if one and one.content}
+        if operator.name in ("DEQUANTIZE", "DENSIFY"):
+            for given, output in zip(operator.inputs, operator.outputs, strict=False):
+                if given in constants:
+                    constants[output] = constants[given]
+    return constants
+
+
+def split_head(steps: list[Step]) -> tuple[list[Step], Head | None]:
+    """The steps up to a classifier's scores, and the softmax or single sigmoid after them."""
+    places = [place for place, step in enumerate(steps) if step.name not in CONVERSIONS]
+    for place in places:
+        step, last = steps[place], place == places[-1] > places[0]
+        if step.name == "LOGISTIC" and last and step.width == 1:
+            return steps[:place], "sigmoid"
+        if step.name not in _SOFTMAXES:
+            continue
+        with step.operator.blamed():
+            if not last or step.x.shape[-1:] != (step.width,) or step.width == 1:
+                raise MacsimError(
+                    "it can only come last, over all of a layer's two or more outputs; "
+                    "use another activation there"
+                )
+            if step.name == "SOFTMAX" and (beta := step.operator.options.get("Beta", 0)) != 1:
+                raise MacsimError(f"its beta is {beta:g}; scale the last layer instead")
+        return steps[:place], _SOFTMAXES[step.name]
+    return steps, None
+
+
+def check_shapes(steps: list[Step]) -> None:
+    """Tie every width to stored weights, so that a damaged shape cannot ask for all of memory."""
+    if not any(step.name == "FULLY_CONNECTED" for step in steps):
+        raise MacsimError(f"it has no FULLY_CONNECTED operator; {_CHAIN} with at least one")
+    for step in steps:
+        with step.operator.blamed():
+            if step.name == "FULLY_CONNECTED":
+                step.dense()[0].stored()
+            elif step.x.size != step.y.size:
+                raise MacsimError(
+                    f"it turns the shape {step.x.shape} into {step.y.shape}; "
+                    f"{_CHAIN} with no broadcasting"
+                )
+
+
+def check_operators(steps: list[Step], known: tuple[str, ...], remedy: str = "") -> None:
+    """Refuse the first operator that is neither `known` nor a softmax."""
+    for step in steps:
+        if step.name not in (*known, *_SOFTMAXES):
+            with step.operator.blamed():
+                raise MacsimError(
+                    f"it is not supported; build the model from {', '.join(known)}, "
+                    f"RESHAPE and a final SOFTMAX{remedy}"
+                )
