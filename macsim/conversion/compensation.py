@@ -15,7 +15,7 @@ from macsim.fixed.arrays import Codes, Values
 _GROUP = 1024  # Inputs make up for each other within groups of this many, which bounds the cost.
 _BLOCK = 32
 # Correlations are discounted by this much, and by more as the inputs outnumber the rows.
-_DAMPING, _DAMPING_PER_INPUT = 0.01, 0.25
+_DAMPING, _DAMPING_PER_INPUT = 0.01, 0.5
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,19 @@
-"""Conversion from start to end: check, calibrate, and find a width that is within the budget."""
+"""Conversion from start to end: check, calibrate, and find widths that are within the budget."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Integral, Real
+from typing import TypeAlias
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
 from macsim.conversion.inputs import check_range
+from macsim.conversion.narrowing import LEAST_BITS, Widths, narrowest, split
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
 from macsim.errors import MacsimError
@@ -19,40 +24,61 @@ from macsim.network import IntegerNetwork, Model
 
 WIDTHS = (8, 9, 10, 11, 12, 14, 16, 20, 24)
 
+# The narrowest widths that pass on the tuning rows often pass by luck, above all when few rows
+# change class. So they must pass with their errors made this much larger, too.
+_CLASS_STRESS, _VALUE_STRESS = 2.0, 1.1
+
+Part: TypeAlias = slice | NDArray[np.intp]
+
 
 @dataclass(frozen=True)
 class Conversion:
-    """With no data, and too many inputs to try, `comparison` is None and `within_budget` True."""
+    """With no data, and too many inputs to try, `comparison` is None and `within_budget` True.
+
+    `widths` has the width that each layer was given, and `bits` is the greatest. If `held_out` is
+    not 0, `comparison` and `within_budget` are on that many rows, which nothing was tuned on.
+    """
 
     network: IntegerNetwork
     bits: int
     comparison: Comparison | None
     within_budget: bool
     source_check: str
+    widths: Widths = ()
+    held_out: int = 0
 
 
 def convert(
     model: Model,
     x: ArrayLike | None = None,
     *,
-    bits: int | None = None,
+    bits: int | Sequence[int] | None = None,
     labels: ArrayLike | None = None,
     input: Format | str | None = None,
     max_drop: float = 1.0,
+    minimize: bool = False,
 ) -> Conversion:
     """The integer network for `model`, calibrated on the rows `x`.
 
-    `bits` is the width of weights and activations. Left out, it is the first of `WIDTHS` that
-    loses at most `max_drop` points, or else the one that loses least. `input` fixes the input's
-    format, with no scale or zero point, and makes `x` optional.
+    `bits` is the width of a layer's weights and input: one for all layers, or one for each. Left
+    out, it is the first of `WIDTHS` that loses at most `max_drop` points, or else the one that
+    loses least. `minimize` then narrows each layer as far as that budget allows, on two thirds of
+    the rows. `input` fixes the input's format, with no scale or zero point, and makes `x` optional.
     """
     format = model.input if input is None else Format.parse(input)
-    _check_settings(bits, format, max_drop)
+    choices = [_widths(one, len(model.layers)) for one in (WIDTHS if bits is None else [bits])]
+    _check_settings(format, max_drop)
+    tuned: Part = slice(None)
     if x is not None:
-        calibration = from_rows(model, checked_rows(x, model.inputs))
+        rows = checked_rows(x, model.inputs)
+        if minimize:
+            tuned, held = split(len(rows))
+        calibration = from_rows(model, rows[tuned])
         if format is not None:
-            check_range(calibration.rows, format)
+            check_range(rows, format)
             calibration = replace(calibration, fixed=True)
+    elif minimize:
+        raise MacsimError("minimizing needs data to measure accuracy on; give rows of data")
     elif format is None or labels is not None:
         raise MacsimError(
             "conversion needs data to calibrate on; give rows of data, "
@@ -60,7 +86,7 @@ def convert(
         )
     else:
         calibration = from_format(model, format)
-    rows = calibration.rows
+        rows = calibration.rows
     task = Task.of(model, len(rows), labels)
     if task.known and labels is not None and not model.regression:  # The network remembers it.
         model = model.for_task("classification" if task.classifier else "regression")
@@ -68,29 +94,73 @@ def convert(
     scales: Scales = "alike" if not task.known else "shared" if task.classifier else "own"
     scales = "shared" if model.head == "softmax" else scales
 
-    tried: list[tuple[float, Conversion]] = []
-    for width in WIDTHS if bits is None else (int(bits),):
+    def measured(network: IntegerNetwork, part: Part, stress: float = 1) -> Comparison:
+        outputs = CompiledNetwork(judged(network)).run(rows[part])
+        if stress != 1:
+            outputs = scores[part] + stress * (outputs - scores[part])
+        truth = None if task.truth is None else task.truth[part]
+        return measure(judged(network), replace(task, truth=truth), outputs, scores[part])
+
+    @cache
+    def attempt(widths: Widths) -> tuple[IntegerNetwork, Comparison]:
+        network = assemble(model, calibration, widths, format, scales)
+        return network, measured(network, tuned)
+
+    def serves(widths: Widths) -> bool:
+        network, comparison = attempt(widths)
+        stress = _CLASS_STRESS if task.classifier else _VALUE_STRESS
+        return comparison.within(max_drop) and measured(network, tuned, stress).within(max_drop)
+
+    widths = _first_within(choices, lambda widths: attempt(widths)[1], max_drop)
+    if minimize and attempt(widths)[1].within(max_drop):
+        widths = narrowest(widths, [layer.weights.size for layer in model.layers], serves)
+    network, comparison = attempt(widths)
+    if minimize:
+        comparison = measured(network, held)
+        changed = held[list(comparison.changed_rows)]
+        comparison = replace(comparison, changed_rows=tuple(changed.tolist()))
+    # Random rows from the format guide the width, but they say too little to be reported.
+    shown = comparison if x is not None or calibration.complete else None
+    within = not shown or shown.within(max_drop)
+    held_out = comparison.rows if minimize else 0
+    return Conversion(network, max(widths), shown, within, source_check, widths, held_out)
+
+
+def _first_within(
+    choices: list[Widths], compared: Callable[[Widths], Comparison], max_drop: float
+) -> Widths:
+    """The first choice that is within the budget, or else the one that loses least."""
+    drops: dict[Widths, float] = {}
+    for widths in choices:
         try:
-            network = assemble(model, calibration, width, format, scales)
+            comparison = compared(widths)
         except TooWide:
-            if not tried:
+            if not drops:
                 raise
             break
-        comparison = measure(
-            judged(network), task, CompiledNetwork(judged(network)).run(rows), scores
+        if comparison.within(max_drop):
+            return widths
+        drops[widths] = comparison.drop or 0.0
+    return min(drops, key=drops.__getitem__)
+
+
+def _widths(bits: int | Sequence[int], layers: int) -> Widths:
+    given = np.array(bits, dtype=object)
+    if given.shape not in ((), (layers,)):
+        raise MacsimError(
+            f"bits has {given.size} widths, but the model has {layers} layer{'s' * (layers > 1)}; "
+            "give one width for all, or a list with one for each layer"
         )
-        drop, within = comparison.drop or 0.0, comparison.within(max_drop)
-        # Random rows from the format guide the width, but they say too little to be reported.
-        shown = comparison if x is not None or calibration.complete else None
-        tried.append((drop, Conversion(network, width, shown, within or not shown, source_check)))
-        if within:
-            break
-    return min(tried, key=lambda attempt: attempt[0])[1]
+    for width in given.flat:
+        if not (isinstance(width, Integral) and LEAST_BITS <= int(width) <= MAX_OPERAND_BITS):
+            raise MacsimError(
+                f"bits must be a whole number from {LEAST_BITS} to {MAX_OPERAND_BITS}, "
+                f"not {width!r}"
+            )
+    return tuple(map(int, np.broadcast_to(given, layers)))
 
 
-def _check_settings(bits: object, input: Format | None, max_drop: object) -> None:
-    if bits is not None and not (isinstance(bits, Integral) and 2 <= int(bits) <= MAX_OPERAND_BITS):
-        raise MacsimError(f"bits must be a whole number from 2 to {MAX_OPERAND_BITS}, not {bits!r}")
+def _check_settings(input: Format | None, max_drop: object) -> None:
     if input is not None and input.bits > MAX_OPERAND_BITS:
         raise MacsimError(
             f"the input has at most {MAX_OPERAND_BITS} bits, not {input}; use a narrower format"

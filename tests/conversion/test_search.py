@@ -101,6 +101,8 @@ def test_exported_models_convert_within_a_point_or_are_refused_by_node(corpus):
         except MacsimError as error:
             refusals.append(str(error))
             continue
+        if not isinstance(model, Model):  # It is already quantized.
+            continue
         table = np.loadtxt(folder / entry["data"], delimiter=",", dtype=str)
         labelled = table[0] == "label"
         x, labels = table[1:, ~labelled].astype(float), table[1:, labelled]
