@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
 from macsim.network.activations import Activation, Function, Head
+from macsim.readers.onnx.quantizer import Quantizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Chain:
     head_node: str = ""
     classes: NDArray[Any] | None = None
     normalized: bool = False  # Rows were rescaled after the head; `tensor` is from before that.
+    source: "Quantized | None" = None  # Whose codes `x` holds, if it is not the model's input.
 
     @property
     def width(self) -> int:
@@ -92,6 +94,17 @@ class Chain:
         return replace(
             self, shape=shape, gain=np.ones(width), offset=np.zeros(width), layers=layers
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Quantized:
+    """The codes that `quantizer` gives the values of `chain`."""
+
+    chain: Chain
+    quantizer: Quantizer
+    node: str
+    tensor: str
+    holds_codes: bool  # Whether `tensor` holds the codes themselves, or what they stand for.
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,7 +54,7 @@ def concat(node: Node) -> Chain:
     """Neurons on the same inputs side by side, as in a binary model's `Concat(1 - p, p)`."""
     axis = node.attribute("axis", 1)
     parts = [_columns(node, index, axis) for index in range(len(node.proto.input))]
-    stems = [(part.layers[:-1], part.layers[-1].function, part.head) for part in parts]
+    stems = [(p.source, p.layers[:-1], p.layers[-1].function, p.head) for p in parts]
     if any(stem != stems[0] for stem in stems):
         raise MacsimError(f"it joins two branches; {BRANCHES}")
     lasts = [part.layers[-1] for part in parts]

@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
-from macsim.readers.onnx.node import Node
+from macsim.readers.onnx.node import Node, is_real
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -37,6 +37,8 @@ def fold(node: Node, opsets: Mapping[str, int]) -> tuple[NDArray[Any], ...]:
 
     node.unread.clear()
     feeds = {name: node.constant(i) for i, name in enumerate(node.proto.input) if name}
+    if any(one.dtype == np.float64 for one in feeds.values()):  # As dequantized constants are.
+        feeds = {k: v.astype(np.float64) if is_real(v.dtype) else v for k, v in feeds.items()}
     inputs, outputs = (
         [onnx.helper.make_empty_tensor_value_info(name) for name in names]
         for names in (feeds, node.proto.output)

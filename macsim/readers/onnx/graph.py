@@ -12,35 +12,41 @@ import numpy as np
 import onnx
 
 from macsim.errors import MacsimError
-from macsim.network import Model, Source
-from macsim.readers.onnx import classifier, constants, files, layers, layout, steps
+from macsim.network import IntegerNetwork, Model, Source
+from macsim.readers.onnx import classifier, constants, files, layers, layout, quantizing, steps
 from macsim.readers.onnx.chain import Chain, Decision, Operand
 from macsim.readers.onnx.node import BRANCHES, HIDDEN, Handler, Node, Refusal, is_real
+from macsim.readers.onnx.quantized import integer_network, scoring
 from macsim.readers.onnx.reference import Reference
 
 HANDLERS: dict[str, Handler] = (
     layers.HANDLERS | layout.HANDLERS | classifier.HANDLERS | steps.HANDLERS
-)
+) | (quantizing.HANDLERS | quantizing.CLAMPS)
 
 # By a part of the operator's name. The first that matches is shown.
 _REMEDIES = {
-    ("Quant", "QLinear", "Integer"): "export the model before it is quantized",
-    ("Sign",): "it has three values, so write a step as GreaterOrEqual and then Where or Cast",
     ("Conv", "Pool"): "use dense layers only",
+    ("Quant", "QLinear", "QGemm", "Integer", "Trunc", "MultiThreshold"): (
+        "quantize the model statically, in the QDQ format or with QONNX's Quant and BipolarQuant"
+    ),
+    ("Sign",): "it has three values, so write a step as GreaterOrEqual and then Where or Cast",
     ("Tanh", "Relu", "elu", "Elu", "Clip", "Sigmoid", "Soft", "Swish", "Erf"): HIDDEN,
     ("",): "export a chain of dense layers (Gemm or MatMul) with ReLU between them",
 }
 
 
-def read_onnx(path: str | os.PathLike[str]) -> Model:
-    """The chain of dense layers in an ONNX file, with constants and affine steps folded in."""
+def read_onnx(path: str | os.PathLike[str]) -> Model | IntegerNetwork:
+    """The chain of dense layers in an ONNX file, with constants and affine steps folded in.
+
+    A file that quantizes its activations gives an integer network with the file's own arithmetic.
+    """
     try:
         return _read(Path(path))
     except MacsimError as error:
         raise MacsimError(f"{path}: {error}") from None
 
 
-def _read(path: Path) -> Model:
+def _read(path: Path) -> Model | IntegerNetwork:
     proto = files.load(path)
     opsets = {
         "" if one.domain == "ai.onnx" else one.domain: one.version for one in proto.opset_import
@@ -57,7 +63,9 @@ def _read(path: Path) -> Model:
 
     scores, decision = _ends(proto.graph, operands, givers)
     classes = scores.classes if decision is None else decision.classes
-    kept = scores if classes is None and scores.head is None else _single_score(scores)
+    scores = scoring(scores)
+    whole = scores.source is not None or (classes is None and scores.head is None)
+    kept = scores if whole else _single_score(scores)
     if kept is not scores and scores.head == "softmax":
         kept = replace(kept.affine(2.0, 0.0), head="sigmoid")  # softmax(-z, z)[1] is sigmoid(2z).
     reference = Reference(
@@ -77,6 +85,9 @@ def _read(path: Path) -> Model:
     regressor = any(node.op_type == "LinearRegressor" for node in nodes)
     notes = _notes(proto, start.width)
     notes["regression"] |= regressor and classes is None and kept.head is None
+    if scores.source is not None:
+        labels = None if classes is None else classes.tolist()
+        return integer_network(scores, reference, labels, notes["features"], notes["regression"])
     return Model(
         kept.layers,
         head=kept.head,
@@ -109,6 +120,7 @@ def _needed(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
             wanted.update(filter(None, node.input))
             nodes.append(node)
             node.domain = "" if node.domain == "ai.onnx" else node.domain
+            quantizing.standardize(node)
     return nodes[::-1]
 
 
@@ -154,7 +166,8 @@ def _outputs(node: Node, opsets: Mapping[str, int]) -> dict[str, Operand]:
     try:
         inputs = [node.operand(i) for i in range(len(node.proto.input)) if node.has(i)]
         result: Operand | tuple[Operand, ...]
-        if all(isinstance(one, np.ndarray) for one in inputs) and constants.foldable(node):
+        constant = all(isinstance(one, np.ndarray) for one in inputs)
+        if constant and constants.foldable(node) and node.operator not in quantizing.HANDLERS:
             result = constants.fold(node, opsets)
         elif node.operator in HANDLERS:
             with np.errstate(all="ignore"):  # A layer refuses what is not finite.
@@ -202,12 +215,13 @@ def _ends(
         ends = {name: one for name, one in ends.items() if one is not decision.scores}
     first, *others = ends
     for name in others:
-        if _single_score(ends[name]).layers != _single_score(ends[first]).layers:
+        one, other = (_single_score(scoring(ends[end])) for end in (name, first))
+        if (one.source, one.layers) != (other.source, other.layers):
             raise MacsimError(
                 f"{givers.get(name, 'the input')} gives the output {name!r}, which branches off "
                 f"from the output {first!r}; {BRANCHES}"
             )
-    fullest = max(ends.values(), key=lambda one: (one.classes is not None, one.head is not None))
+    fullest = max(ends.values(), key=lambda c: (c.classes is not None, bool(scoring(c).head)))
     return fullest, decision
 
 

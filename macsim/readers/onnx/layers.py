@@ -127,12 +127,18 @@ def leaky_relu(node: Node) -> Chain:
     return node.chain().activate(Function("leaky_relu", slopes[0]) if slopes[0] else "relu")
 
 
-def clip(node: Node) -> Chain:
-    """Any clamp is a ReLU, or a clipped one, between two affine steps."""
+def limits(node: Node) -> tuple[float, float]:
+    """The ends of a Clip."""
     low, high = (
         float(node.constant(index).item() if node.has(index) else node.attribute(name, end))
         for index, name, end in ((1, "min", -np.inf), (2, "max", np.inf))
     )
+    return low, high
+
+
+def clip(node: Node) -> Chain:
+    """Any clamp is a ReLU, or a clipped one, between two affine steps."""
+    low, high = limits(node)
     # Exporters write an open end as float32's largest number.
     has_low, has_high, chain = low > -3e38, high < 3e38, node.chain()
     if has_low and has_high:

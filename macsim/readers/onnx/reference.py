@@ -14,6 +14,7 @@ from macsim.errors import MacsimError
 from macsim.fixed.arrays import Values
 from macsim.readers.onnx.chain import Chain
 from macsim.readers.onnx.node import is_real
+from macsim.readers.onnx.quantizing import QONNX
 
 DOUBLE = onnx.TensorProto.DOUBLE
 
@@ -44,32 +45,38 @@ class Reference:
     labels: str | None
 
     def __call__(self, x: Values) -> tuple[Values, NDArray[Any] | None]:
+        wanted = [self.scores] if self.labels is None else [self.scores, self.labels]
+        scores, *labels = self.tensors(x, wanted)
+        return scores[:, self.columns].astype(np.float64), labels[0][:, 0] if labels else None
+
+    def tensors(self, x: Values, wanted: Sequence[str]) -> list[NDArray[Any]]:
+        """Any of the graph's tensors, each as `[rows][values]`."""
         # The graph may have its batch size built in, so rows are repeated to fill the last batch.
         batches = -(-len(x) // self.input.batch)
         feeds = np.resize(np.asarray(x, dtype=np.float64), (batches, *self.input.shape))
-        wanted = [self.scores] if self.labels is None else [self.scores, self.labels]
         try:
             with np.errstate(all="ignore"):
                 runs = [self._evaluator.run(wanted, {self.input.tensor: one}) for one in feeds]
-            scores, *labels = (
+            return [
                 np.concatenate([np.reshape(one, (self.input.batch, -1)) for one in parts])[: len(x)]
                 for parts in zip(*runs, strict=True)
-            )
+            ]
         except Exception as error:  # The evaluator has no error type of its own.
             cause = str(error).partition("\n")[0]
             raise MacsimError(
                 f"{self.name}: ONNX's reference evaluator cannot run the graph ({cause}); "
                 "export the model again, with a recent opset"
             ) from None
-        return scores[:, self.columns].astype(np.float64), labels[0][:, 0] if labels else None
 
     @cached_property
     def _evaluator(self) -> Any:
         from onnx.reference import ReferenceEvaluator  # Slow to start, and only a check needs it.
 
+        from macsim.readers.onnx.operators import OPERATORS
+
         nodes = [new for node in self.nodes for new in self._adapted(node)]
         graph = onnx.helper.make_graph(nodes, "reference", [], [], self.proto.graph.initializer)
-        return ReferenceEvaluator(graph, opsets=self.opsets, new_ops=_corrected_operators())
+        return ReferenceEvaluator(graph, opsets={QONNX: 1, **self.opsets}, new_ops=OPERATORS)
 
     def _adapted(self, original: onnx.NodeProto) -> list[onnx.NodeProto]:
         """The node, or nodes that do the same, in a form that the evaluator runs in float64."""
@@ -94,18 +101,3 @@ class Reference:
         given = {attribute.name for attribute in node.attribute}
         node.attribute.extend(make_attribute(k, v) for k, v in defaults.items() if k not in given)
         return [*casts, node]
-
-
-def _corrected_operators() -> list[Any]:
-    from onnx.reference.op_run import OpRun
-
-    class BatchNormalization(OpRun):
-        """Before opset 14, the evaluator's own mixes in the statistics of the batch."""
-
-        def _run(self, x: Values, *parameters: Values, **attributes: Any) -> tuple[Values]:
-            scale, bias, mean, variance = parameters
-            channels_last = np.moveaxis(x, 1, -1)
-            normal = (channels_last - mean) / np.sqrt(variance + attributes["epsilon"])
-            return (np.moveaxis(normal * scale + bias, -1, 1),)
-
-    return [BatchNormalization]

@@ -86,7 +86,8 @@ def gather(node: Node) -> Operand:
 
 def decides(scores: Chain, fired: Chain) -> bool:
     """Whether `fired` is just whether a single score is above 0, which is how it gives a class."""
-    return scores.width == 1 and scores.activate("strict_step").layers == fired.layers
+    alike = scores.width == 1 and scores.source is fired.source
+    return alike and scores.activate("strict_step").layers == fired.layers
 
 
 HANDLERS: dict[str, Handler] = {

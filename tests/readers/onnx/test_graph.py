@@ -247,7 +247,7 @@ def test_the_source_s_own_rounding_is_no_mismatch(dtype, tmp_path, rng):
 refuses(r"'elu1' \(Elu\).*use ReLU", lambda g: (g.dense(4, 3), g("Elu")))
 refuses("a slope for each", lambda g: (g.dense(4, 3), g("PRelu", ..., g.random(3))))
 refuses(r"'conv0' \(Conv\).*dense layers", lambda g: g("Conv", ..., g.random(1, 1, 1)))
-refuses("'quantizelinear0'.*before it is quantized", lambda g: g("QuantizeLinear", ..., 0.1))
+refuses("'dynamicquantizelinear0'.*statically", lambda g: g("DynamicQuantizeLinear"))
 refuses(r"'relu0' \(acme.Relu\)", lambda g: g("Relu", domain="acme"))
 refuses(": node 'softmax1'.*last step", lambda g: (g.dense(4, 4), g("Softmax"), g.dense(4, 2)))
 refuses("'add1'.*single chain", lambda g: g("Add", g.dense(4, 4), "x"))

@@ -1,0 +1,80 @@
+"""The chains between a file's quantizers, joined into one checked integer network."""
+
+from collections.abc import Sequence
+
+from macsim.errors import MacsimError
+from macsim.fixed import Encoding
+from macsim.network import IntegerNetwork, Stage
+from macsim.network.interface import Label
+from macsim.readers.onnx.chain import Chain, Quantized
+from macsim.readers.onnx.node import HIDDEN
+from macsim.readers.onnx.quantized import inputs
+from macsim.readers.onnx.quantized.agreement import check
+from macsim.readers.onnx.quantized.stages import to_codes, to_values
+from macsim.readers.onnx.quantized.sums import Sums, is_diagonal
+from macsim.readers.onnx.reference import Reference
+
+
+def scoring(end: Chain) -> Chain:
+    """The chain that ends in the model's head, if nothing but quantizers follows that."""
+    chain = end
+    while chain.source is not None and not chain.head:
+        elementwise = all(map(is_diagonal, chain.layers))
+        if not (elementwise and Sums.of(chain, chain.source.quantizer.encoding).decodes):
+            break
+        chain = chain.source.chain
+    return chain if chain.head else end
+
+
+def integer_network(
+    scores: Chain,
+    reference: Reference,
+    classes: Sequence[Label] | None,
+    features: Sequence[str] | None,
+    regression: bool,
+) -> IntegerNetwork:
+    """The network up to `scores`, which has a quantizer before it."""
+    points: list[Quantized] = []
+    while source := (points[0].chain if points else scores).source:
+        points.insert(0, source)
+    parts: list[tuple[Stage, ...]] = []
+    place = points[0].node
+    try:
+        input, stages = _entry(points[0])
+        parts.append(stages)
+        given = stages[-1].output if stages else input
+        for number, point in enumerate([*points[1:], None]):
+            place = point.node if point else f"the output {scores.tensor!r}"
+            chain = _activated(point.chain) if point else scores
+            if given.format != points[number].quantizer.format:
+                chain = inputs.on_codes(chain, 2.0, -1.0)  # 0 and 1 in place of -1 and +1.
+            sums = Sums.of(chain, given)
+            stages = to_codes(sums, point.quantizer) if point else to_values(sums, bool(chain.head))
+            parts.append(stages)
+            given = stages[-1].output if stages else given
+    except MacsimError as error:
+        raise MacsimError(f"{place}: {error}") from None
+    if classes is None and scores.head and not regression:
+        classes = range(max(scores.width, 2))
+    joined = [stage for part in parts for stage in part]
+    network = IntegerNetwork(input, joined, classes, features, scores.head, regression)
+    check(network, points, parts, reference)
+    return network
+
+
+def _entry(first: Quantized) -> tuple[Encoding, tuple[Stage, ...]]:
+    """The input's encoding, and any stages between it and the first quantizer's codes."""
+    if (encoding := inputs.direct(first)) is not None:
+        return encoding, ()
+    encoding = inputs.fine(first)
+    chain = inputs.on_codes(first.chain, encoding.scale, -encoding.zero_point * encoding.scale)
+    return encoding, to_codes(Sums.of(chain, encoding), first.quantizer)
+
+
+def _activated(chain: Chain) -> Chain:
+    if chain.head not in (None, "sigmoid"):
+        raise MacsimError(
+            f"it follows {chain.head_node}, which is supported only as a classifier's last step; "
+            f"{HIDDEN}, or end the model there"
+        )
+    return chain.activate("sigmoid") if chain.head else chain
