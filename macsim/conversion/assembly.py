@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.conversion.arithmetic import Arithmetic, with_accumulator
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.clipping import clipped
@@ -38,15 +39,23 @@ def assemble(
     bits: int | Sequence[int],
     input: Format | None,
     scales: Scales,
+    arithmetic: Arithmetic | None = None,
 ) -> IntegerNetwork:
     """`bits` is the width of each layer's weights and input, or one width for all.
 
     `input` is the input's format, if it is fixed, and `scales` is for the last layer.
     """
-    count = len(model.layers)
+    count, arithmetic = len(model.layers), arithmetic or Arithmetic()
     widths: list[int] = np.broadcast_to(bits, count).tolist()
     plans = [
-        Plan(layer, layer.name or f"dense{n}", width, n == count, scales if n == count else "own")
+        Plan(
+            layer,
+            layer.name or f"dense{n}",
+            width,
+            n == count,
+            scales if n == count else "own",
+            arithmetic,
+        )
         for n, (layer, width) in enumerate(zip(model.layers, widths, strict=True), start=1)
     ]
     ranges = wanted_ranges(model.layers, calibration, widths)
@@ -67,15 +76,16 @@ def assemble(
         if function.name in STEPS:
             so_far = Model(model.layers[: index + 1])
             dense = step_layer(plan, given, encoding, stages, so_far, calibration)
+            dense = with_accumulator(dense, arithmetic, sample)
             after = (step_stage(function.name, plan.layer.neurons),)
         elif function.name in SQUASHING:
-            dense, width = quantize_layer(plan, given, sample)[0], widths[min(index + 1, count - 1)]
+            dense, width = _dense(plan, given, sample), widths[min(index + 1, count - 1)]
             after, note = squash(function.name, dense.output, min(width, MOST_BITS), plan.name)
         elif plan.last and function.name == "none":
-            dense, after = quantize_layer(plan, given, sample)[0], ()
+            dense, after = _dense(plan, given, sample), ()
         else:
             if plan.last:
-                dense = quantize_layer(plan, given, sample, smallest=function.name == "relu")[0]
+                dense = _dense(plan, given, sample, smallest=function.name == "relu")
                 scaling = full_width(dense, function)
             else:
                 wanted, centre = ranges[index + 1], calibration.centres[index + 1]
@@ -100,19 +110,27 @@ def assemble(
     return with_head(network, probabilities=True, bits=min(widths[-1], MOST_BITS), head=model.head)
 
 
+def _dense(plan: Plan, given: Tensor, sample: Sample | None, smallest: bool = True) -> MacStage:
+    exact = quantize_layer(plan, given, sample, smallest=smallest)[0]
+    return with_accumulator(exact, plan.arithmetic, sample)
+
+
 def _hidden(
     plan: Plan, following: Plan, given: Tensor, sample: Sample | None, wanted: Range, centre: Values
 ) -> tuple[MacStage, Requantize]:
     """A hidden layer with a ReLU or no activation. It stays exact if the next one then does too."""
     dense, exact = quantize_layer(plan, given)
+    if exact:
+        dense = with_accumulator(dense, plan.arithmetic, sample)
     after = unscaled(dense, wanted, plan.layer.function, following.bits) if exact else None
     if after and quantize_layer(following, _output(dense, [after], centre))[1]:
         return dense, after
-    dense = quantize_layer(plan, given, sample, smallest=False)[0]
+    dense = _dense(plan, given, sample, smallest=False)
     # A step may turn on any value, however rare.
     if sample is not None and following.layer.activation not in STEPS:
         wanted = clipped(wanted, sample.sums, following.bits, plan.layer.function)
-    return dense, rescale(dense, wanted, plan.layer.function, following.bits)
+    shifts = plan.arithmetic.power_of_two
+    return dense, rescale(dense, wanted, plan.layer.function, following.bits, shifts)
 
 
 def _output(dense: MacStage, after: Sequence[ChannelStage], centre: Values) -> Tensor:

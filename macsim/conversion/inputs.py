@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.conversion.arithmetic import rounded_up
 from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.clipping import AMPLE_BITS, clipped
@@ -36,6 +37,8 @@ def choose_input(first: Plan, calibration: Calibration, wanted: Range) -> Encodi
     low, high = seen
     fitting = [np.where(high - low < g * (format.max + 0.5), g, np.nan) for g in calibration.grids]
     grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
+    if first.arithmetic.power_of_two:
+        grid = np.where(grid == rounded_up(grid), grid, np.nan)
     sample, steps = calibration.sample, first.layer.activation in STEPS
     if sample is not None and first.bits < AMPLE_BITS and not steps:
         cut = np.where(np.isnan(grid), clipped(wanted, sample, first.bits), wanted)
@@ -43,6 +46,8 @@ def choose_input(first: Plan, calibration: Calibration, wanted: Range) -> Encodi
         wanted, seen = (cut[0], cut[1]), (held[0], held[1])
     # The last term keeps the zero point within what a float64 holds exactly.
     step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
+    if first.arithmetic.power_of_two:
+        step = rounded_up(step)
     if len(calibration.rows) < _FEW_ROWS:
         # These rows may lie on a grid by chance, so keep the whole range and points in between.
         grid = np.where(grid >= step, grid, np.nan)

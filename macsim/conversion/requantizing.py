@@ -11,17 +11,20 @@ from macsim.network.activations import RECTIFYING
 from macsim.network.stages import MAX_SHIFT
 
 
-def rescale(stage: MacStage, wanted: Range, function: Function, bits: int) -> Requantize:
+def rescale(
+    stage: MacStage, wanted: Range, function: Function, bits: int, power_of_two: bool = False
+) -> Requantize:
     """Into unsigned codes that cover `function` of the sums in `wanted`.
 
     The multiplier is chosen first, as a small integer, and the output's scale follows from it.
-    So it is exact, and costs only a few percent of the range.
+    So it is exact, and costs only a few percent of the range. With `power_of_two` it is 1.
     """
     format = Format(bits, signed=False)
     low, span = _window(stage, wanted, function)
     ratio = format.max / span
-    shift = np.clip(MULTIPLIER_BITS - np.frexp(ratio)[1], 0, MAX_SHIFT)
-    multiplier = np.clip(np.floor(np.ldexp(ratio, shift)), 1, 2**MULTIPLIER_BITS - 1)
+    precision = 1 if power_of_two else MULTIPLIER_BITS
+    shift = np.clip(precision - np.frexp(ratio)[1], 0, MAX_SHIFT)
+    multiplier = np.clip(np.floor(np.ldexp(ratio, shift)), 1, 2**precision - 1)
     return _stage(stage, multiplier, shift, low, format, function)
 
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from macsim.conversion.arithmetic import Arithmetic
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
@@ -17,7 +18,7 @@ from macsim.conversion.narrowing import LEAST_BITS, Widths, narrowest, split
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
 from macsim.errors import MacsimError
-from macsim.fixed import Format
+from macsim.fixed import Format, Overflow, Rounding
 from macsim.fixed.mac import MAX_OPERAND_BITS
 from macsim.kernels import CompiledNetwork
 from macsim.network import IntegerNetwork, Model
@@ -57,6 +58,10 @@ def convert(
     input: Format | str | None = None,
     max_drop: float = 1.0,
     minimize: bool = False,
+    power_of_two: bool = False,
+    accumulator: int | None = None,
+    rounding: Rounding = "half_even",
+    overflow: Overflow = "saturate",
 ) -> Conversion:
     """The integer network for `model`, calibrated on the rows `x`.
 
@@ -64,7 +69,11 @@ def convert(
     out, it is the first of `WIDTHS` that loses at most `max_drop` points, or else the one that
     loses least. `minimize` then narrows each layer as far as that budget allows, on two thirds of
     the rows. `input` fixes the input's format, with no scale or zero point, and makes `x` optional.
+
+    `power_of_two` makes every scale one, so that rescaling is a shift. `accumulator` fixes the
+    width of every layer's sums, which then follow `rounding` and `overflow`.
     """
+    arithmetic = Arithmetic(power_of_two, accumulator, rounding, overflow)
     format = model.input if input is None else Format.parse(input)
     choices = [_widths(one, len(model.layers)) for one in (WIDTHS if bits is None else [bits])]
     _check_settings(format, max_drop)
@@ -103,7 +112,7 @@ def convert(
 
     @cache
     def attempt(widths: Widths) -> tuple[IntegerNetwork, Comparison]:
-        network = assemble(model, calibration, widths, format, scales)
+        network = assemble(model, calibration, widths, format, scales, arithmetic)
         return network, measured(network, tuned)
 
     def serves(widths: Widths) -> bool:

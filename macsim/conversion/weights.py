@@ -1,12 +1,13 @@
 """A dense layer's weights and bias as integers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.conversion.arithmetic import Arithmetic, rounded_up
 from macsim.conversion.clipping import AMPLE_BITS
 from macsim.conversion.compensation import Sample, compensated
 from macsim.conversion.grids import SLACK, common_unit, subdivisions
@@ -63,6 +64,7 @@ class Plan:
     bits: int
     last: bool
     scales: Scales = "own"
+    arithmetic: Arithmetic = field(default_factory=Arithmetic)
 
 
 def quantize_layer(
@@ -122,30 +124,35 @@ def _unit(
     """What the weight 1 stands for in neurons that share a scale, and whether they are exact."""
     limit, span = Format(plan.bits).max, format.max - format.min
     peak, offset = float(np.abs(weights).max()), float(np.abs(level).max())
-    if peak * span * len(weights) <= _INVISIBLE * offset:
+    shifts = plan.arithmetic.power_of_two and plan.layer.activation not in STEPS
+    if peak * span * len(weights) <= _INVISIBLE * offset and not (shifts and offset):
         return offset / limit or 1.0, True
     unit = common_unit(weights, limit)
     if plan.layer.activation in STEPS:
         return unit or peak / limit, unit is not None
     room = max(len(weights), _LAST_BIAS_ROOM if plan.last else _HIDDEN_BIAS_ROOM)
     finest = max(peak / limit, offset / (limit * span * room))
+    finest = float(_allowed(plan, np.array(finest)))
     if plan.layer.activation in _TABULATED:
-        return float(_allowed(plan, np.array(finest))), False
+        return finest, False
+    if shifts and unit is not None and unit != rounded_up(np.array(unit)):
+        return finest, not (weights % finest).any()
     most = 0 if unit is None else int(unit / finest * (1 + 1e-12))
     if unit is None or most == 0:
         return finest, False
     # A multiple of the weights may make the bias exact as well. If none does, the largest is best.
     count = subdivisions(level / unit, most, min(slack / unit, 0.1 / most)) if smallest else None
+    if shifts and count and count.bit_count() > 1:
+        count = None
     return unit / (count or most), True
 
 
 def _allowed(plan: Plan, units: Values) -> Values:
     """The nearest units, no finer than `units`, that the layer can have."""
-    if plan.layer.activation not in _TABULATED:
-        return units
+    if plan.arithmetic.power_of_two:
+        return rounded_up(units)
     # A table's input has a fixed scale, so the weights make its multiplier small and exact.
-    mantissa, exponent = np.frexp(units)
-    return np.asarray(np.ldexp(np.ceil(mantissa * 2**MULTIPLIER_BITS), exponent - MULTIPLIER_BITS))
+    return rounded_up(units, MULTIPLIER_BITS) if plan.layer.activation in _TABULATED else units
 
 
 def _check_width(plan: Plan, largest: float) -> None:
@@ -163,4 +170,11 @@ def reach(stage: MacStage) -> NDArray[np.int64]:
     weights, format = stage.weights.astype(np.int64), stage.mac.x
     up, down = np.maximum(weights, 0).sum(axis=0), np.minimum(weights, 0).sum(axis=0)
     ends = [up * format.min + down * format.max, up * format.max + down * format.min]
-    return np.asarray(stage.bias + np.array(ends))
+    if (acc := stage.mac.acc) is None:
+        return np.asarray(stage.bias + np.array(ends))
+    rounding = np.array([[-1], [1]]) * stage.inputs * (stage.mac.shift > 0)
+    sums = stage.bias + (np.array(ends) >> stage.mac.shift) + rounding
+    # Once a sum has overflowed on the way, it may end anywhere.
+    if stage.mac.can_overflow(stage.weights, stage.bias):
+        sums[:] = [[acc.min], [acc.max]]
+    return np.asarray(np.clip(sums, acc.min, acc.max))
