@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Literal
 from numpy.typing import ArrayLike
 
 from macsim.arch import DEFAULT_ARCH, Vector
-from macsim.errors import CheckFailed
-from macsim.fixed import Format
+from macsim.errors import CheckFailed, MacsimError
+from macsim.fixed import Format, Overflow, Rounding
+from macsim.flow.loading import PathLike
 from macsim.flow.network import Network
 from macsim.flow.progress import Progress, silent
 from macsim.flow.simulate import require_network
-from macsim.flow.workload import PathLike, Workload, convert_model, headed
+from macsim.flow.workload import Workload, convert_model, headed
 from macsim.network import Model
 from macsim.network.activations import Activation
 from macsim.network.exact import Number
@@ -23,24 +24,54 @@ if TYPE_CHECKING:
 
 
 def convert(
-    model: Model,
+    model: Model | Network,
     x: ArrayLike | None = None,
     *,
-    bits: int | None = None,
+    bits: int | Sequence[int] | None = None,
     labels: ArrayLike | None = None,
     input: Format | str | None = None,
     max_drop: float = 1.0,
+    minimize: bool = False,
+    power_of_two: bool = False,
+    accumulator: int | None = None,
+    rounding: Rounding = "half_even",
+    overflow: Overflow = "saturate",
     task: Literal["classification", "regression"] | None = None,
 ) -> Network:
     """The integer network for `model`, calibrated on the rows `x`.
 
-    `bits` is the width of weights and activations. Left out, it starts at 8 and grows until at
-    most `max_drop` points are lost: of accuracy on `labels`, or else of agreement with the
-    model. A network that loses more comes with a warning. `input` fixes the input's format and
-    makes `x` optional. `task` is for a model that does not show what it is for.
+    `bits` is the width of weights and activations, for all layers or for each. Left out, it starts
+    at 8 and grows until at most `max_drop` points are lost: of accuracy on `labels`, or else of
+    agreement with the model. A network that loses more comes with a warning. `minimize` narrows
+    each layer within that budget. `input` fixes the input's format and makes `x` optional. `task`
+    is for a model that does not show what it is for. A model that was loaded already quantized
+    keeps its own arithmetic, and is returned as it is.
+
+    `power_of_two` allows only such scales. `accumulator` fixes the width of the sums, which then
+    follow `rounding` and `overflow`.
     """
+    if isinstance(model, Network) and model.origin is None:
+        if minimize or power_of_two or (bits, input, task, accumulator) != (None,) * 4:
+            raise MacsimError(
+                "this network is already in integers, so its formats and task cannot change; "
+                "leave those settings out, or start from the float model"
+            )
+        return model
     declared = model.for_task(task) if isinstance(model, Model) else model
-    workload = convert_model(declared, x, labels, bits, input, max_drop, silent)
+    workload = convert_model(
+        declared,
+        x,
+        labels,
+        bits,
+        input,
+        max_drop,
+        silent,
+        minimize=minimize,
+        power_of_two=power_of_two,
+        accumulator=accumulator,
+        rounding=rounding,
+        overflow=overflow,
+    )
     if not (report := workload.report())["within_budget"]:
         warnings.warn(over_budget(report), stacklevel=2)
     return workload.network

@@ -50,6 +50,11 @@ def build(
     bits: options.Bits = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
+    minimize: options.Minimize = False,
+    power_of_two: options.PowerOfTwo = False,
+    accumulator: options.Accumulator = None,
+    rounding: options.Rounding = None,
+    overflow: options.Overflow = None,
     task: options.Task = None,
     probabilities: options.Probabilities = False,
     argmax: options.Argmax = False,
@@ -66,8 +71,9 @@ def build(
     from macsim.flow.workload import Request
 
     request = Request(
-        model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
-    )
+        model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
+        minimize, power_of_two, accumulator, rounding, overflow,
+    )  # fmt: skip
     _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
 
 

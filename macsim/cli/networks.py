@@ -18,9 +18,18 @@ def convert(
     bits: options.Bits = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
+    minimize: options.Minimize = False,
+    power_of_two: options.PowerOfTwo = False,
+    accumulator: options.Accumulator = None,
+    rounding: options.Rounding = None,
+    overflow: options.Overflow = None,
     task: options.Task = None,
     probabilities: options.Probabilities = False,
     argmax: options.Argmax = False,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Draw each layer's diagnosis: .png, .svg or .pdf."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Choose formats for a float model, and save the integer network.
@@ -30,16 +39,29 @@ def convert(
     from macsim.cli.output import finish
     from macsim.flow.workload import Request
     from macsim.report.terminal import progress_on_stderr
+    from macsim.writers.figures import check_figure, write_figure
     from macsim.writers.network import check_network
 
     check_network(output)
+    if plot:
+        check_figure(plot)
     with progress_on_stderr() as progress:
         workload = Request(
-            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
-        ).open(progress)
-        report = workload.report()
+            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
+            minimize, power_of_two, accumulator, rounding, overflow,
+        ).open(progress)  # fmt: skip
+        report, written = workload.report(diagnose=True), [f"Network: {output}"]
+        if plot:
+            from macsim.report import diagnosis_plot
+
+            if not report["diagnosis"]:
+                raise MacsimError(
+                    "--plot needs a float model and --data; give both, or leave it out"
+                )
+            write_figure(plot, diagnosis_plot.plot(report))
+            written.append(f"Plot:    {plot}")
         workload.network.save(output)
-    finish(report, json, [f"Network: {output}"], budget=True)
+    finish(report, json, written, budget=True)
 
 
 def run(
@@ -59,6 +81,11 @@ def run(
     bits: options.Bits = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
+    minimize: options.Minimize = False,
+    power_of_two: options.PowerOfTwo = False,
+    accumulator: options.Accumulator = None,
+    rounding: options.Rounding = None,
+    overflow: options.Overflow = None,
     task: options.Task = None,
     probabilities: options.Probabilities = False,
     argmax: options.Argmax = False,
@@ -81,13 +108,11 @@ def run(
         check_outputs(output, calibration)
     with progress_on_stderr() as progress:
         workload = Request(
-            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax
-        ).open(progress)
-        assert workload.x is not None
+            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
+            minimize, power_of_two, accumulator, rounding, overflow,
+        ).open(progress)  # fmt: skip
         progress(f"Running the {engine} engine")
-        outputs = workload.network.run(workload.x, engine, arch=unit, progress=progress)
-        report = workload.report(outputs) | {"engine": engine}
-        labels = workload.network.predict(workload.x) if report["classifier"] else None
+        report, outputs, labels = workload.run(engine, unit, output is not None, progress)
         if output:
             progress("Writing the outputs")
             write_outputs(output, outputs, labels)

@@ -6,9 +6,12 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 Model = Annotated[
-    Path, Argument(metavar="MODEL", help="An ONNX model, a .macsim network, or a gate such as xor.")
+    Path,
+    Argument(metavar="MODEL", help="An .onnx, .tflite or .macsim file, or a gate such as xor."),
 ]
-_DATA = Option("--data", metavar="FILE", help="Rows, and perhaps labels: CSV, TSV, .npy or .npz.")
+_DATA = Option(
+    "--data", metavar="FILE", help="Rows, and perhaps labels: CSV, TSV, .npy, .npz or idx."
+)
 Data = Annotated[Path | None, _DATA]
 RequiredData = Annotated[Path, _DATA]
 Label = Annotated[
@@ -24,10 +27,31 @@ Calibration = Annotated[
     Option(metavar="FILE", help="Rows to choose the formats on. By default, the data."),
 ]
 Bits = Annotated[
-    int | None,
+    str | None,
     Option(
-        metavar="N",
-        help="Width of weights and activations. By default 8, or more if the budget needs it.",
+        metavar="N[,N...]",
+        help="Width of weights and activations, for all layers or for each. "
+        "By default 8, or more if the budget needs it.",
+    ),
+]
+Minimize = Annotated[
+    bool, Option("--minimize", help="Search for each layer's narrowest width within the budget.")
+]
+PowerOfTwo = Annotated[
+    bool, Option("--power-of-two", help="Use only scales that are powers of two.")
+]
+Accumulator = Annotated[
+    int | None, Option(metavar="BITS", help="The sums' width. By default, they cannot overflow.")
+]
+Rounding = Annotated[
+    str | None,
+    Option(metavar="MODE", help="For --accumulator: half_even (the default), floor, ..."),
+]
+Overflow = Annotated[
+    str | None,
+    Option(
+        metavar="MODE",
+        help="For --accumulator: saturate (the default), saturate_symmetric or wrap.",
     ),
 ]
 Input = Annotated[

@@ -13,7 +13,7 @@ def train(
         str,
         Argument(
             metavar="DATA",
-            help="A gate (and, or, nand, nor, not, xor), or labelled rows: CSV, TSV or .npz.",
+            help="A gate (and, or, nand, nor, not, xor), or labelled rows: CSV, TSV, .npz or idx.",
         ),
     ],
     output: Annotated[

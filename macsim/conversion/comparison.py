@@ -1,6 +1,6 @@
 """How close an integer network comes to the labels, and to the model it was made from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from macsim.conversion.labels import read_truth
 from macsim.errors import MacsimError
-from macsim.fixed.arrays import Values, finite
+from macsim.fixed.arrays import Values, finite, row_blocks
 from macsim.kernels import CompiledNetwork
 from macsim.network import IntegerNetwork, Model, Thresholds
 from macsim.network.interface import as_rows, class_indices
@@ -93,68 +93,109 @@ def compare(
     if judged(network) is not network:
         network, outputs = judged(network), None
     task = Task.of(network, len(rows), labels)
-    outputs = CompiledNetwork(network).run(rows) if outputs is None else finite(outputs, "outputs")
-    scores = None if model is None else wanted(model, rows, network.regression)
-    for name, array in (("outputs", outputs), ("the model's outputs", scores)):
-        if array is not None and array.shape != (len(rows), network.outputs):
+    given = None if outputs is None else finite(outputs, "outputs")
+    shapes = {
+        "outputs": given is not None and given.shape,
+        "the model's outputs": model is not None and (len(rows), model.outputs),
+    }
+    for name, shape in shapes.items():
+        if shape and shape != (len(rows), network.outputs):
             raise MacsimError(
-                f"{name} have shape {array.shape}, not {(len(rows), network.outputs)}; "
+                f"{name} have shape {shape}, not {(len(rows), network.outputs)}; "
                 "compare a network with its own model, on the same rows"
             )
-    return measure(network, task, outputs, scores)
+    run = CompiledNetwork(network).run if given is None else None
+    tally = _Tally(network, task)
+    for part in row_blocks(rows, network.outputs):
+        scores = None if model is None else wanted(model, rows[part], network.regression)
+        tally.add(run(rows[part]) if run else np.asarray(given)[part], scores)
+    return tally.result()
 
 
 def measure(
     network: IntegerNetwork, task: Task, outputs: Values, scores: Values | None
 ) -> Comparison:
     """Compare the network's `outputs` with the task's labels and with the model's `scores`."""
-    steps = isinstance(network.stages[-1], Thresholds) and network.output.format.levels == 2
+    tally = _Tally(network, task)
+    tally.add(outputs, scores)
+    return tally.result()
 
-    def matching(values: Values | None, truth: NDArray[Any] | None) -> float | None:
-        if values is None or truth is None or not task.classifier:
-            return None
-        if truth.ndim == 2 and not steps and (truth.sum(axis=1) == 1).all():
+
+class _Tally:
+    """The counts and sums behind a comparison, so that rows can come a block at a time."""
+
+    def __init__(self, network: IntegerNetwork, task: Task) -> None:
+        self.task, self.uniform = task, network.output.uniform
+        last, truth = network.stages[-1], task.truth if task.classifier else None
+        self.steps = isinstance(last, Thresholds) and network.output.format.levels == 2
+        if (
+            truth is not None
+            and truth.ndim == 2
+            and not self.steps
+            and (truth.sum(axis=1) == 1).all()
+        ):
             truth = truth.argmax(axis=1)
-        if truth.ndim == 1:
-            return float(np.mean(class_indices(values) == truth))
-        return float(np.mean(((values > 0) == truth).all(axis=1)))
+        self.truth = truth
+        self.rows = self.right = self.source_right = self.changed = 0
+        self.changed_rows: list[int] = []
+        self.errors, self.sizes = np.zeros(network.outputs), np.zeros(network.outputs)
+        self.first: NDArray[Any] | None = None  # The model's first decision.
+        self.varies = False
 
-    decided = None if scores is None else scores > 0 if steps else class_indices(scores)
-    measurable = not task.classifier or not (task.known or steps)
-    comparison = Comparison(
-        rows=len(outputs),
-        classifier=task.classifier,
-        accuracy=matching(outputs, task.truth),
-        source_accuracy=matching(scores, task.truth),
-        agreement=matching(outputs, decided),
-        relative_error=_relative_error(outputs, scores)
-        if measurable and scores is not None
-        else None,
-    )
-    if scores is None or decided is None:
-        return comparison
-    # Outputs that never change class, or are too unlike to share a scale, hardly look like scores.
-    scorelike = network.output.uniform and bool((decided != decided[0]).any() or len(scores) < 10)
-    error = (comparison.relative_error or 0.0) / (_SCORE_SLACK if scorelike else 1)
-    if not task.classifier:
-        lost = comparison.relative_error or 0.0
-    elif comparison.accuracy is not None and comparison.source_accuracy is not None:
-        lost = comparison.source_accuracy - comparison.accuracy
-    else:
-        lost = 1 - (comparison.agreement or 0.0)
-    ours = outputs > 0 if steps else class_indices(outputs)
-    differ = (ours != decided).reshape(len(ours), -1).any(axis=1) & (task.classifier or steps)
-    changed = np.flatnonzero(differ)
-    return replace(
-        comparison,
-        drop=100 * (max(lost, error) if error else lost),
-        changed_rows=tuple(changed[:_MOST_LISTED].tolist()),
-        changed=len(changed),
-    )
+    def _decided(self, values: Values) -> NDArray[Any]:
+        return values > 0 if self.steps else class_indices(values)
 
+    def _right(self, values: Values) -> int:
+        if self.truth is None:
+            return 0
+        truth = self.truth[self.rows : self.rows + len(values)]
+        same = class_indices(values) == truth if truth.ndim == 1 else ((values > 0) == truth).all(1)
+        return int(np.count_nonzero(same))
 
-def _relative_error(outputs: Values, scores: Values) -> float:
-    errors, sizes = np.sum((outputs - scores) ** 2, axis=0), np.sum(scores**2, axis=0)
-    # An output that is always zero is measured against the others, or else against itself.
-    sizes = np.where(sizes > 0, sizes, sizes.max() or errors.max() or 1.0)
-    return float(np.sqrt(np.mean(errors / sizes)))
+    def add(self, outputs: Values, scores: Values | None) -> None:
+        self.right += self._right(outputs)
+        if scores is not None:
+            self.source_right += self._right(scores)
+            decided = self._decided(scores)
+            self.first = decided[:1] if self.first is None else self.first
+            self.varies |= bool((decided != self.first).any())
+            differ = (self._decided(outputs) != decided).reshape(len(outputs), -1).any(axis=1)
+            changed = np.flatnonzero(differ & (self.task.classifier or self.steps))
+            self.changed += len(changed)
+            room = _MOST_LISTED - len(self.changed_rows)
+            self.changed_rows += (self.rows + changed[:room]).tolist()
+            self.errors += np.sum((outputs - scores) ** 2, axis=0)
+            self.sizes += np.sum(scores**2, axis=0)
+        self.rows += len(outputs)
+
+    def result(self) -> Comparison:
+        task, rows, labelled = self.task, self.rows, self.truth is not None
+        accuracy = self.right / rows if labelled else None
+        if self.first is None:
+            return Comparison(rows, task.classifier, accuracy)
+        measurable = not task.classifier or not (task.known or self.steps)
+        relative_error = self._relative_error() if measurable else None
+        # Outputs that never change class, or are too unlike to share a scale, are hardly scores.
+        scorelike = self.uniform and (self.varies or rows < 10)
+        error = (relative_error or 0.0) / (_SCORE_SLACK if scorelike else 1)
+        if not task.classifier:
+            lost = relative_error or 0.0
+        else:
+            lost = (self.source_right - self.right if labelled else self.changed) / rows
+        return Comparison(
+            rows=rows,
+            classifier=task.classifier,
+            accuracy=accuracy,
+            source_accuracy=self.source_right / rows if labelled else None,
+            agreement=(rows - self.changed) / rows if task.classifier else None,
+            relative_error=relative_error,
+            drop=100 * (max(lost, error) if error else lost),
+            changed_rows=tuple(self.changed_rows),
+            changed=self.changed,
+        )
+
+    def _relative_error(self) -> float:
+        errors, sizes = self.errors, self.sizes
+        # An output that is always zero is measured against the others, or else against itself.
+        sizes = np.where(sizes > 0, sizes, sizes.max() or errors.max() or 1.0)
+        return float(np.sqrt(np.mean(errors / sizes)))

@@ -25,8 +25,10 @@ def _key(label: object) -> float | str:
 def indices_of(labels: NDArray[Any], classes: Sequence[Label]) -> NDArray[np.intp]:
     """Each label's place among `classes`, or -1."""
     places = {_key(label): index for index, label in enumerate(classes)}
-    distinct, inverse = np.unique(labels.astype(str), return_inverse=True)
-    return np.array([places.get(_key(label), -1) for label in distinct], dtype=np.intp)[inverse]
+    labels = labels.astype(str) if labels.dtype.hasobject else labels
+    distinct = np.unique(labels)
+    found = np.array([places.get(_key(label), -1) for label in distinct], dtype=np.intp)
+    return found[np.searchsorted(distinct, labels)]
 
 
 def _numbers(labels: NDArray[Any]) -> NDArray[np.float64] | None:

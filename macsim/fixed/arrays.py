@@ -1,6 +1,8 @@
 """Checked, read-only arrays, and the base of the frozen specifications that hold them."""
 
 import dataclasses
+import mmap
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +12,32 @@ from macsim.errors import MacsimError
 
 Codes: TypeAlias = NDArray[np.integer[Any]]
 Values: TypeAlias = NDArray[np.floating[Any]]
+
+BLOCK_VALUES = 2**22
+
+
+def row_blocks(x: NDArray[Any], width: int = 1) -> Iterator[slice]:
+    """The rows of `x` a block at a time, for work that holds `width` values a row or as many as it.
+
+    If `x` maps a file for reading, each block's pages are given back once it is done.
+    """
+    mapped: Any = x
+    while isinstance(mapped, np.ndarray) and not isinstance(mapped.base, mmap.mmap):
+        mapped = mapped.base
+    release = (
+        isinstance(mapped, np.memmap) and mapped.mode == "r" and hasattr(mmap, "MADV_DONTNEED")
+    )
+    size = max(1, BLOCK_VALUES // max(width, x[:1].size, 1))
+    for start in range(0, len(x), size):
+        yield slice(start, start + size)
+        if release:
+            mapped.base.madvise(mmap.MADV_DONTNEED)
+
+
+def extremes(x: NDArray[Any]) -> NDArray[np.float64]:
+    """Each column's least and greatest value, as two rows."""
+    ends = np.array([(x[part].min(axis=0), x[part].max(axis=0)) for part in row_blocks(x)])
+    return np.array([ends[:, 0].min(axis=0), ends[:, 1].max(axis=0)], np.float64)
 
 
 def place(name: str, mask: NDArray[np.bool_]) -> tuple[str, tuple[int, ...]]:
@@ -66,8 +94,11 @@ def numbers(data: ArrayLike, name: str) -> NDArray[Any]:
 def finite(data: ArrayLike, name: str) -> NDArray[Any]:
     """Like `numbers`, and refuse NaN and infinities."""
     array = numbers(data, name)
+    if array.dtype.kind != "f" or not array.size:
+        return array
     # Two reductions find both without an array of flags as large as the input.
-    if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+    parts = (array[part] for part in row_blocks(array)) if array.size > BLOCK_VALUES else (array,)
+    if not all(np.isfinite(part.min()) and np.isfinite(part.max()) for part in parts):
         where, index = place(name, ~np.isfinite(array))
         shown = "NaN" if np.isnan(array[index]) else "infinite"
         raise MacsimError(f"{where} is {shown}; replace it with a finite number")

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from macsim.flow.designs import Design, Hardware, VectorDesign
+from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
 from macsim.flow.simulators import WAITING_FOR_YOSYS, choose_simulator, write_makefile
 from macsim.flow.summary import Report, describe_encoding, describe_timing
 from macsim.flow.vectors import Vectors
 from macsim.flow.verify import Verification, rows_wanted, verify
-from macsim.flow.workload import PathLike, Workload
+from macsim.flow.workload import Workload
 from macsim.hdl.verilog import check_name
 from macsim.network import IntegerNetwork
 from macsim.writers.files import check_folder, staged_folder
@@ -106,7 +107,7 @@ def build(
     network = workload.network
     progress("Generating the hardware")
     design.verilog  # noqa: B018 - Yosys now works beside everything below.
-    report = workload.report() | (extra or {})
+    report = workload.report(diagnose=True) | (extra or {})
     codes = None if workload.x is None else network.encode(workload.x)
     stepped = None
     if isinstance(design, VectorDesign):

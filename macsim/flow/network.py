@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
 from macsim.errors import MacsimError
+from macsim.fixed import Format
 from macsim.fixed.arrays import Codes, Values, finite, numbers
 from macsim.flow.progress import Progress, silent
 from macsim.network import IntegerNetwork, Model, golden
 from macsim.network.interface import as_rows, labels_of
 
 if TYPE_CHECKING:
+    from macsim.conversion.diagnosis import LayerDiagnosis
     from macsim.kernels import CompiledNetwork
 
 Engine: TypeAlias = Literal["kernel", "golden", "cycle", "rtl"]
@@ -28,7 +30,8 @@ class Origin:
     """A conversion's settings, and a checksum of its rows, by which to know them again."""
 
     model: Model
-    bits: int
+    widths: tuple[int, ...]
+    input: Format | None  #: if it was fixed
     max_drop: float
     source_check: str
     calibration_rows: int
@@ -76,6 +79,17 @@ class Network(IntegerNetwork):
         from macsim.conversion.heads import with_head
 
         return Network.of(with_head(self, probabilities, argmax, bits), self.origin)
+
+    def diagnose(self, x: ArrayLike, labels: ArrayLike | None = None) -> "list[LayerDiagnosis]":
+        """For each layer, how well its formats suit the rows `x`, and what it alone loses."""
+        from macsim.conversion.diagnosis import diagnose
+
+        if self.model is None:
+            raise MacsimError(
+                "a diagnosis needs the float model, which this network does not hold; "
+                "diagnose the network that convert returns"
+            )
+        return diagnose(self, self.model, x, labels)
 
     def __getstate__(self) -> dict[str, Any]:
         """What a worker process needs: no packed weights, and no open source."""

@@ -189,6 +189,8 @@ def _read(request: Request) -> tuple[str, NDArray[Any], NDArray[Any], tuple[str,
         remedy = "name their column with --label NAME, or --label last"
         if path.suffix.lower() in (".npy", ".npz"):
             remedy = "save them with numpy.savez(file, x=x, y=y)"
+        elif "ubyte" in path.name.lower():
+            remedy = "put its labels file beside it"
         raise MacsimError(f"{path}: it has no labels to learn from; {remedy}")
     if data.y.ndim != 1:
         raise MacsimError(

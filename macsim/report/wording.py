@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from macsim.fixed.arrays import Codes, Values
 from macsim.flow.summary import Report
+from macsim.report import diagnosis
 
 _SIMULATORS = {
     "amaranth": "Amaranth's simulator ran the design",
@@ -45,13 +46,14 @@ def verdict(report: Report) -> str:
 
 
 def over_budget(report: Report) -> str:
-    bits, presumed = report["conversion"]["bits"], ""
+    widths, presumed = report["conversion"]["widths"], ""
+    bits = ",".join(map(str, widths if len(set(widths)) > 1 else widths[:1]))
     if report["classifier"] and report["relative_error"] is not None:
         presumed = "; if only its classes matter, give --task classification"
+    remedy = diagnosis.remedy(report) if report["diagnosis"] else "use more bits"
     return (
         f"at {bits} bits the network loses {report['drop']:.2f} points, over the budget of "
-        f"{report['max_drop']:g}; use more bits, calibrate on more typical rows, or raise the "
-        f"budget (--max-drop){presumed}"
+        f"{report['max_drop']:g}; {remedy}, or raise the budget (--max-drop){presumed}"
     )
 
 
@@ -113,12 +115,25 @@ def _accuracy(report: Report) -> Section:
     notes = ("Measured on the calibration rows.",) * bool(calibrated)
     if (report["conversion"] or {}).get("measured_on_every_input"):
         notes += ("Those are all the inputs that there are, in counting order.",)
+    if (report["conversion"] or {}).get("measured_on_held_out_rows"):
+        notes += ("Those rows were held out, and the widths were chosen on the others.",)
     if changed := report["changed"]:
         listed = ", ".join(map(str, report["changed_rows"][:10])) + ", ..." * (changed > 10)
         notes += (f"{count(changed, 'row')} changed class (counted from 0): {listed}.",)
+    if outside := report["out_of_range_rows"]:
+        which = "; ".join(diagnosis.saturating(report))
+        notes += (f"In {count(outside, 'row')} an input is out of range, and saturates: {which}.",)
     if report["classifier"] and report["relative_error"] is not None:
         notes += ("It is presumed to be a classifier. If it is not, give --task regression.",)
+    if not rows and outside:
+        rows.append(("Rows out of range", f"{outside:,}"))
     return Section(f"Accuracy on {count(report['rows'], 'row')}", (), rows, notes)
+
+
+def _diagnosis(report: Report) -> Section:
+    rows = diagnosis.rows(report)
+    title = f"Layers on {count(report['diagnosis'][0]['rows'] if rows else 0, 'row')}"
+    return Section(title, diagnosis.COLUMNS, rows, (diagnosis.LEGEND,))
 
 
 def _cycles(report: Report) -> Section:
@@ -215,6 +230,7 @@ def sections(report: Report) -> list[Section]:
         ("values", _curve),
         *([] if "table" in report else [("network", _network), ("network", _activations)]),
         ("rows", _accuracy),
+        ("diagnosis", _diagnosis),
         ("cycles", _cycles),
         ("verification", _verification),
     ]

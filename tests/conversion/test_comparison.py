@@ -3,6 +3,7 @@ import pytest
 
 from macsim import Dense, MacsimError, Model
 from macsim.conversion import Comparison, compare, convert
+from tests.conversion.models import mlp
 
 X = np.array([[2, 0, 0], [0, 2, 0], [0, 0, 2], [0, 1, 2]])
 
@@ -71,3 +72,16 @@ def test_several_steps_agree_only_when_all_do():
 def test_refusals(settings, message):
     with pytest.raises(MacsimError, match=message):
         compared(**settings)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression", None])
+def test_blocks_of_rows_give_the_same_comparison(task, rng, monkeypatch):
+    model, x = mlp(rng, 5, 9, 3).for_task(task), rng.normal(size=(300, 5))
+    network = convert(model, x, bits=3).network
+    labels = model.predict(x) if task == "classification" else None
+    whole = compare(network, x, labels, model)
+    monkeypatch.setattr("macsim.fixed.arrays.BLOCK_VALUES", 35)
+    parts = compare(network, x, labels, model)
+    assert parts.changed_rows == whole.changed_rows
+    assert (parts.accuracy, parts.agreement) == (whole.accuracy, whole.agreement)
+    assert parts.drop == pytest.approx(whole.drop) != 0
