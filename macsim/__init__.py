@@ -19,9 +19,10 @@ _HOMES = {
     "macsim.kernels": ("dot", "matmul", "prepare", "quantize"),
     "macsim.network.learning": ("LearningRule",),
     "macsim.flow.activation": ("fixed_activation",),
+    "macsim.flow.export": ("export",),
     "macsim.flow.network": ("Network",),
     "macsim.flow.simulate": ("simulate",),
-    "macsim.flow.workload": ("load",),
+    "macsim.flow.loading": ("load",),
     "macsim.timing.suite": ("bench",),
     "macsim.training.perceptron": ("Perceptron",),
     "macsim.writers.onnx": ("save_onnx",),
@@ -42,9 +43,10 @@ if TYPE_CHECKING:
     from macsim.fixed import Format as Format
     from macsim.fixed import Mac as Mac
     from macsim.flow.activation import fixed_activation as fixed_activation
+    from macsim.flow.export import export as export
+    from macsim.flow.loading import load as load
     from macsim.flow.network import Network as Network
     from macsim.flow.simulate import simulate as simulate
-    from macsim.flow.workload import load as load
     from macsim.kernels import dot as dot
     from macsim.kernels import matmul as matmul
     from macsim.kernels import prepare as prepare
