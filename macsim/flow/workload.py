@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from macsim.readers.data import Data
 
 _FIRST_ROWS = 16
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_VALUES = 10_000, 200_000, 2**25
 _PASSED_ON = ("minimize", "power_of_two", "accumulator", "rounding", "overflow")
 
 
@@ -201,6 +202,10 @@ class Request:
             bits = 8 if bits is None else bits
             return convert_model(model, None, None, bits, Format(8, 4), 100, progress)
         x, labels = _columns(calibration)
+        if calibration and (some := _sample(calibration.x)) is not None:
+            x = np.concatenate([x[part][some[part]] for part in row_blocks(x)])
+            labels = None if labels is None else labels[some]
+            data = data if data or self.minimize else calibration
         converted = convert_model(
             model, x, labels, bits, input, max_drop, progress, **self._given(*_PASSED_ON)
         )
@@ -236,6 +241,16 @@ def _parse_bits(text: str) -> int | list[int]:
             "such as 8,4,4"
         )
     return int(parts[0]) if len(parts) == 1 else [int(part) for part in parts]
+
+
+def _sample(x: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Which rows to calibrate on, if there are far more than that needs."""
+    most = max(_LEAST_SAMPLE, min(_MOST_SAMPLE, _SAMPLE_VALUES // x[0].size))
+    if len(x) <= most:
+        return None
+    chosen = np.zeros(len(x), bool)
+    chosen[np.random.default_rng(0).choice(len(x), most, replace=False)] = True
+    return chosen
 
 
 def _columns(data: "Data | None") -> tuple[Any, Any]:
