@@ -20,6 +20,7 @@ from macsim.network.exact import Number
 from macsim.report.wording import over_budget, verdict
 
 if TYPE_CHECKING:
+    from macsim.conversion.fixing import Layers
     from macsim.flow.build import Build
 
 
@@ -28,6 +29,7 @@ def convert(
     x: ArrayLike | None = None,
     *,
     bits: int | Sequence[int] | None = None,
+    layers: "Layers | None" = None,
     labels: ArrayLike | None = None,
     input: Format | str | None = None,
     max_drop: float = 1.0,
@@ -47,11 +49,14 @@ def convert(
     is for a model that does not show what it is for. A model that was loaded already quantized
     keeps its own arithmetic, and is returned as it is.
 
+    `layers` fixes the input and weights of layers, by name, by number from 1, or "all", as in
+    `{"all": "8:4", 2: ":ternary"}`. Each side is a width, a format, or empty to have it chosen.
+
     `power_of_two` allows only such scales. `accumulator` fixes the width of the sums, which then
     follow `rounding` and `overflow`.
     """
     if isinstance(model, Network) and model.origin is None:
-        if minimize or power_of_two or (bits, input, task, accumulator) != (None,) * 4:
+        if layers or minimize or power_of_two or (bits, input, task, accumulator) != (None,) * 4:
             raise MacsimError(
                 "this network is already in integers, so its formats and task cannot change; "
                 "leave those settings out, or start from the float model"
@@ -66,6 +71,7 @@ def convert(
         input,
         max_drop,
         silent,
+        layers=layers,
         minimize=minimize,
         power_of_two=power_of_two,
         accumulator=accumulator,

@@ -48,6 +48,7 @@ def build(
     label: options.Label = None,
     calibration: options.Calibration = None,
     bits: options.Bits = None,
+    layer: options.Layer = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     minimize: options.Minimize = False,
@@ -68,11 +69,11 @@ def build(
     Example: macsim build model.onnx --data rows.csv --arch vector:16 -o out
     """
     from macsim.flow.build import Settings
-    from macsim.flow.workload import Request
+    from macsim.flow.request import Request
 
     request = Request(
         model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-        minimize, power_of_two, accumulator, rounding, overflow,
+        minimize, power_of_two, accumulator, rounding, overflow, layer,
     )  # fmt: skip
     _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
 

@@ -16,6 +16,7 @@ def convert(
     label: options.Label = None,
     calibration: options.Calibration = None,
     bits: options.Bits = None,
+    layer: options.Layer = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     minimize: options.Minimize = False,
@@ -37,7 +38,7 @@ def convert(
     Example: macsim convert model.onnx --data rows.csv -o net.macsim
     """
     from macsim.cli.output import finish
-    from macsim.flow.workload import Request
+    from macsim.flow.request import Request
     from macsim.report.terminal import progress_on_stderr
     from macsim.writers.figures import check_figure, write_figure
     from macsim.writers.network import check_network
@@ -48,7 +49,7 @@ def convert(
     with progress_on_stderr() as progress:
         workload = Request(
             model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-            minimize, power_of_two, accumulator, rounding, overflow,
+            minimize, power_of_two, accumulator, rounding, overflow, layer,
         ).open(progress)  # fmt: skip
         report, written = workload.report(diagnose=True), [f"Network: {output}"]
         if plot:
@@ -79,6 +80,7 @@ def run(
     label: options.Label = None,
     calibration: options.Calibration = None,
     bits: options.Bits = None,
+    layer: options.Layer = None,
     input: options.Input = None,
     max_drop: options.MaxDrop = None,
     minimize: options.Minimize = False,
@@ -97,7 +99,7 @@ def run(
     """
     from macsim.arch import parse_arch
     from macsim.cli.output import finish
-    from macsim.flow.workload import Request
+    from macsim.flow.request import Request
     from macsim.report.terminal import progress_on_stderr
     from macsim.report.wording import first_outputs
     from macsim.writers.outputs import check_outputs, write_outputs
@@ -109,7 +111,7 @@ def run(
     with progress_on_stderr() as progress:
         workload = Request(
             model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-            minimize, power_of_two, accumulator, rounding, overflow,
+            minimize, power_of_two, accumulator, rounding, overflow, layer,
         ).open(progress)  # fmt: skip
         progress(f"Running the {engine} engine")
         report, outputs, labels = workload.run(engine, unit, output is not None, progress)
@@ -158,9 +160,9 @@ def sim(
     """
     from macsim.arch import parse_arch
     from macsim.cli.output import finish
+    from macsim.flow.request import Request
     from macsim.flow.simulate import simulate
     from macsim.flow.summary import describe_timing
-    from macsim.flow.workload import Request
     from macsim.report.terminal import progress_on_stderr
     from macsim.report.wording import trace_table
     from macsim.writers.traces import check_trace

@@ -34,6 +34,14 @@ Bits = Annotated[
         "By default 8, or more if the budget needs it.",
     ),
 ]
+Layer = Annotated[
+    list[str] | None,
+    Option(
+        metavar="LAYER=X:W",
+        help="Fix a layer's input and weights, as in 2=8:4, 1=u8.4:s8.6 or all=:ternary. "
+        "Repeatable.",
+    ),
+]
 Minimize = Annotated[
     bool, Option("--minimize", help="Search for each layer's narrowest width within the budget.")
 ]

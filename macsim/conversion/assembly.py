@@ -11,10 +11,11 @@ from macsim.conversion.bounds import Range
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.clipping import clipped
 from macsim.conversion.compensation import Sample
+from macsim.conversion.fixing import Fixed, layer_names
 from macsim.conversion.heads import with_head
 from macsim.conversion.inputs import choose_input
 from macsim.conversion.ranges import wanted_ranges
-from macsim.conversion.requantizing import full_width, rescale, unscaled, worst_error
+from macsim.conversion.requantizing import full_width, into_format, rescale, unscaled, worst_error
 from macsim.conversion.smooth import MOST_BITS, SQUASHING, squash
 from macsim.conversion.steps import step_layer, step_stage
 from macsim.conversion.weights import Plan, Scales, Tensor, quantize_layer, reach
@@ -36,29 +37,33 @@ from macsim.network.activations import STEPS
 def assemble(
     model: Model,
     calibration: Calibration,
-    bits: int | Sequence[int],
+    bits: Sequence[int],
+    fixed: Sequence[Fixed],
     input: Format | None,
     scales: Scales,
     arithmetic: Arithmetic | None = None,
 ) -> IntegerNetwork:
-    """`bits` is the width of each layer's weights and input, or one width for all.
+    """`bits` is the width of each layer's weights and input, where they are not `fixed`.
 
     `input` is the input's format, if it is fixed, and `scales` is for the last layer.
     """
     count, arithmetic = len(model.layers), arithmetic or Arithmetic()
-    widths: list[int] = np.broadcast_to(bits, count).tolist()
+    widths = [one.widths(width) for one, width in zip(fixed, bits, strict=True)]
     plans = [
         Plan(
-            layer,
-            layer.name or f"dense{n}",
-            width,
-            n == count,
-            scales if n == count else "own",
+            model.layers[index],
+            name,
+            *widths[index],
+            index == count - 1,
+            scales if index == count - 1 else "own",
             arithmetic,
+            fixed[index].input,
+            fixed[index].weights,
         )
-        for n, (layer, width) in enumerate(zip(model.layers, widths, strict=True), start=1)
+        for index, name in enumerate(layer_names(model))
     ]
-    ranges = wanted_ranges(model.layers, calibration, widths)
+    ranges = wanted_ranges(model.layers, calibration, [plan.input_bits for plan in plans])
+    output_bits = [plan.input_bits for plan in plans[1:]] + [max(widths[-1])]
     if input is None:
         encoding = choose_input(plans[0], calibration, ranges[0])
     else:
@@ -79,7 +84,7 @@ def assemble(
             dense = with_accumulator(dense, arithmetic, sample)
             after = (step_stage(function.name, plan.layer.neurons),)
         elif function.name in SQUASHING:
-            dense, width = _dense(plan, given, sample), widths[min(index + 1, count - 1)]
+            dense, width = _dense(plan, given, sample), output_bits[index]
             after, note = squash(function.name, dense.output, min(width, MOST_BITS), plan.name)
         elif plan.last and function.name == "none":
             dense, after = _dense(plan, given, sample), ()
@@ -107,7 +112,8 @@ def assemble(
     )
     if not model.keep_head:
         return network
-    return with_head(network, probabilities=True, bits=min(widths[-1], MOST_BITS), head=model.head)
+    bits_out = min(output_bits[-1], MOST_BITS)
+    return with_head(network, probabilities=True, bits=bits_out, head=model.head)
 
 
 def _dense(plan: Plan, given: Tensor, sample: Sample | None, smallest: bool = True) -> MacStage:
@@ -119,18 +125,21 @@ def _hidden(
     plan: Plan, following: Plan, given: Tensor, sample: Sample | None, wanted: Range, centre: Values
 ) -> tuple[MacStage, Requantize]:
     """A hidden layer with a ReLU or no activation. It stays exact if the next one then does too."""
+    if isinstance(following.fixed_input, Format):
+        dense = _dense(plan, given, sample, smallest=False)
+        return dense, into_format(dense, plan.layer.function, following.fixed_input)
     dense, exact = quantize_layer(plan, given)
     if exact:
         dense = with_accumulator(dense, plan.arithmetic, sample)
-    after = unscaled(dense, wanted, plan.layer.function, following.bits) if exact else None
+    after = unscaled(dense, wanted, plan.layer.function, following.input_bits) if exact else None
     if after and quantize_layer(following, _output(dense, [after], centre))[1]:
         return dense, after
     dense = _dense(plan, given, sample, smallest=False)
     # A step may turn on any value, however rare.
     if sample is not None and following.layer.activation not in STEPS:
-        wanted = clipped(wanted, sample.sums, following.bits, plan.layer.function)
+        wanted = clipped(wanted, sample.sums, following.input_bits, plan.layer.function)
     shifts = plan.arithmetic.power_of_two
-    return dense, rescale(dense, wanted, plan.layer.function, following.bits, shifts)
+    return dense, rescale(dense, wanted, plan.layer.function, following.input_bits, shifts)
 
 
 def _output(dense: MacStage, after: Sequence[ChannelStage], centre: Values) -> Tensor:

@@ -33,15 +33,15 @@ def check_range(rows: NDArray[Any], format: Format) -> None:
 
 def choose_input(first: Plan, calibration: Calibration, wanted: Range) -> Encoding:
     """Unsigned codes that cover each feature's range, and hold its grid exactly if that fits."""
-    format, seen = Format(first.bits, signed=False), calibration.inputs
+    format, seen = Format(first.input_bits, signed=False), calibration.inputs
     low, high = seen
     fitting = [np.where(high - low < g * (format.max + 0.5), g, np.nan) for g in calibration.grids]
     grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
     if first.arithmetic.power_of_two:
         grid = np.where(grid == rounded_up(grid), grid, np.nan)
     sample, steps = calibration.sample, first.layer.activation in STEPS
-    if sample is not None and first.bits < AMPLE_BITS and not steps:
-        cut = np.where(np.isnan(grid), clipped(wanted, sample, first.bits), wanted)
+    if sample is not None and first.input_bits < AMPLE_BITS and not steps:
+        cut = np.where(np.isnan(grid), clipped(wanted, sample, first.input_bits), wanted)
         held = np.where(np.isnan(grid), np.clip(seen, cut[0], cut[1]), seen)
         wanted, seen = (cut[0], cut[1]), (held[0], held[1])
     # The last term keeps the zero point within what a float64 holds exactly.

@@ -1,9 +1,12 @@
 """The stage that brings a layer's accumulators to the codes of its output."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from macsim.conversion.bounds import Range
-from macsim.conversion.weights import MULTIPLIER_BITS, reach
+from macsim.conversion.smooth import multipliers
+from macsim.conversion.weights import MULTIPLIER_BITS, TooWide, reach
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Codes, Values
 from macsim.network import Function, MacStage, Requantize
@@ -38,6 +41,24 @@ def unscaled(stage: MacStage, wanted: Range, function: Function, bits: int) -> R
     low = low - (format.max - span) // 2
     low = np.maximum(low, 0) if function.name == "relu" else low
     return _stage(stage, np.ones(1), np.zeros(1), low, format, function)
+
+
+def into_format(stage: MacStage, function: Function, format: Format) -> Requantize:
+    """Into `format` at scale 1, by a multiplier 8 bits wider than it, or of 30 bits."""
+    # One code this large already saturates, even on a leaky ReLU's lower slope.
+    slope = min(abs(function.parameter or 1), 1) if function.name == "leaky_relu" else 1
+    ratio = np.minimum(stage.output.step / format.step, 2.0**format.bits / slope)
+    multiplier, shift = multipliers(ratio, min(format.bits + 8, 30))
+    if int(multiplier.max()).bit_length() > _slope_bits(stage):
+        raise TooWide(
+            f"the sums of layer {stage.name!r} cannot be rescaled to {format} within 64 bits; "
+            "use fewer bits"
+        )
+    output = Encoding(format, channels=len(ratio))
+    after = _shaped(
+        stage, multiplier.astype(np.float64), shift.astype(np.float64), output, function
+    )
+    return replace(after, low=output.zero_point) if function.name in RECTIFYING else after
 
 
 def full_width(stage: MacStage, function: Function) -> Requantize:

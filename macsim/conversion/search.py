@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -13,8 +13,9 @@ from macsim.conversion.arithmetic import Arithmetic
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
+from macsim.conversion.fixing import Fixed, Layers, checked_width, fixed_layers
 from macsim.conversion.inputs import check_range
-from macsim.conversion.narrowing import LEAST_BITS, Widths, narrowest, split
+from macsim.conversion.narrowing import Widths, narrowest, split
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
 from macsim.errors import MacsimError
@@ -47,6 +48,8 @@ class Conversion:
     source_check: str
     widths: Widths = ()
     held_out: int = 0
+    input: Format | None = None  #: if it was fixed
+    fixed: tuple[Fixed, ...] = ()
 
 
 def convert(
@@ -54,6 +57,7 @@ def convert(
     x: ArrayLike | None = None,
     *,
     bits: int | Sequence[int] | None = None,
+    layers: Layers | None = None,
     labels: ArrayLike | None = None,
     input: Format | str | None = None,
     max_drop: float = 1.0,
@@ -69,6 +73,7 @@ def convert(
     out, it is the first of `WIDTHS` that loses at most `max_drop` points, or else the one that
     loses least. `minimize` then narrows each layer as far as that budget allows, on two thirds of
     the rows. `input` fixes the input's format, with no scale or zero point, and makes `x` optional.
+    `layers` fixes the input or the weights of some layers, whatever the widths are.
 
     `power_of_two` makes every scale one, so that rescaling is a shift. `accumulator` fixes the
     width of every layer's sums, which then follow `rounding` and `overflow`.
@@ -77,6 +82,7 @@ def convert(
     format = model.input if input is None else Format.parse(input)
     choices = [_widths(one, len(model.layers)) for one in (WIDTHS if bits is None else [bits])]
     _check_settings(format, max_drop)
+    fixed, format = fixed_layers(model, layers, format)
     tuned: Part = slice(None)
     if x is not None:
         rows = checked_rows(x, model.inputs)
@@ -110,10 +116,16 @@ def convert(
         truth = None if task.truth is None else task.truth[part]
         return measure(judged(network), replace(task, truth=truth), outputs, scores[part])
 
+    def in_effect(widths: Widths) -> Widths:
+        return tuple(one.width(width) for one, width in zip(fixed, widths, strict=True))
+
     @cache
-    def attempt(widths: Widths) -> tuple[IntegerNetwork, Comparison]:
-        network = assemble(model, calibration, widths, format, scales, arithmetic)
+    def assembled(widths: Widths) -> tuple[IntegerNetwork, Comparison]:
+        network = assemble(model, calibration, widths, fixed, format, scales, arithmetic)
         return network, measured(network, tuned)
+
+    def attempt(widths: Widths) -> tuple[IntegerNetwork, Comparison]:
+        return assembled(in_effect(widths))
 
     def serves(widths: Widths) -> bool:
         network, comparison = attempt(widths)
@@ -123,6 +135,7 @@ def convert(
     widths = _first_within(choices, lambda widths: attempt(widths)[1], max_drop)
     if minimize and attempt(widths)[1].within(max_drop):
         widths = narrowest(widths, [layer.weights.size for layer in model.layers], serves)
+    widths = in_effect(widths)
     network, comparison = attempt(widths)
     if minimize:
         comparison = measured(network, held)
@@ -132,7 +145,9 @@ def convert(
     shown = comparison if x is not None or calibration.complete else None
     within = not shown or shown.within(max_drop)
     held_out = comparison.rows if minimize else 0
-    return Conversion(network, max(widths), shown, within, source_check, widths, held_out)
+    return Conversion(
+        network, max(widths), shown, within, source_check, widths, held_out, format, fixed
+    )
 
 
 def _first_within(
@@ -160,13 +175,7 @@ def _widths(bits: int | Sequence[int], layers: int) -> Widths:
             f"bits has {given.size} widths, but the model has {layers} layer{'s' * (layers > 1)}; "
             "give one width for all, or a list with one for each layer"
         )
-    for width in given.flat:
-        if not (isinstance(width, Integral) and LEAST_BITS <= int(width) <= MAX_OPERAND_BITS):
-            raise MacsimError(
-                f"bits must be a whole number from {LEAST_BITS} to {MAX_OPERAND_BITS}, "
-                f"not {width!r}"
-            )
-    return tuple(map(int, np.broadcast_to(given, layers)))
+    return tuple(map(checked_width, np.broadcast_to(given, layers)))
 
 
 def _check_settings(input: Format | None, max_drop: object) -> None:

@@ -25,7 +25,7 @@ def _check_bits(name: str, bits: int) -> None:
         raise MacsimError(f"{name} gives from {LEAST_BITS} to {MOST_BITS} bits, not {bits!r}")
 
 
-def _multipliers(ratio: Values, most: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def multipliers(ratio: Values, most: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Multipliers and shifts for `ratio`: as few bits as are exact, or else `most`."""
     for bits in range(1, most + 1):
         shift = np.clip(bits - np.frexp(ratio)[1], 0, MAX_SHIFT - 1)
@@ -59,7 +59,7 @@ def squash(
     (table, error), frac, zero = _squashing_table(name, bits)
     # One code this large already reaches the table's end.
     ratio = np.minimum(np.ldexp(given.step, frac), 2 ** zero.bit_length())
-    multiplier, shift = _multipliers(ratio, max(1, min(bits + 8, 62 - given.format.bits)))
+    multiplier, shift = multipliers(ratio, max(1, min(bits + 8, 62 - given.format.bits)))
     if int(multiplier.max()) << given.format.bits > 2**62:
         raise TooWide(
             f"the sums of layer {layer!r} are too large for {name} within 64 bits; "
@@ -99,7 +99,7 @@ def softmax(
     ratio = min(float(given.step[0]) * math.log2(math.e) * table.size, vanishing)
     furthest = int(min(vanishing / ratio + 2, max(1, given.format.max - given.format.min)))
     most = max(1, min(bits + 8, 60 - furthest.bit_length()))
-    multiplier, shift = (int(one) for one in _multipliers(np.array(ratio), most))
+    multiplier, shift = (int(one) for one in multipliers(np.array(ratio), most))
     stage = Softmax(count, bits, multiplier, shift, furthest, guard, table, with_class)
 
     # Weights that are each off by a share s move a probability by at most s / (2 - 2s). Each also

@@ -52,7 +52,7 @@ def step_layer(
         j: Neuron(weights.astype(np.int64), -int(rounded.bias[j]))
         for j, weights in enumerate(rounded.weights.T)
     }
-    format, width = given.encoding.format, Format(plan.bits)
+    format, width = given.encoding.format, plan.format
     listed = data = None
     if (rows := every_input(input, calibration)) is not None:
         listed = data = model_answers(model, input, before, rows)
@@ -79,7 +79,8 @@ def step_layer(
             mended = repaired([neurons[j] for j in group], _only(data, group), given.varies, width)
             neurons.update(zip(group, mended, strict=True))
     scale = [source.unit(neurons[j].weights) / format.step for j, source in enumerate(sources)]
-    return _mac_stage(list(neurons.values()), format, scale, plan.name)
+    fixed = width if plan.fixed_weights else None
+    return _mac_stage(list(neurons.values()), format, scale, plan.name, fixed)
 
 
 def _boundaries(plan: Plan, given: Tensor) -> list[Boundary]:
@@ -112,10 +113,12 @@ def _narrowest_neuron(
     return Neuron(weights, best_threshold(sums, fires, source.threshold(weights))[0])
 
 
-def _mac_stage(neurons: list[Neuron], input: Format, scale: list[float], name: str) -> MacStage:
-    """The neurons as a stage, with the narrowest format that holds their weights."""
+def _mac_stage(
+    neurons: list[Neuron], input: Format, scale: list[float], name: str, fixed: Format | None = None
+) -> MacStage:
+    """The neurons as a stage, with `fixed` or the narrowest format that holds their weights."""
     matrix = np.array([neuron.weights for neuron in neurons]).T
-    mac = Mac(input, Format.covering(int(matrix.min()), int(matrix.max())))
+    mac = Mac(input, fixed or Format.covering(int(matrix.min()), int(matrix.max())))
     bias = []
     for neuron in neurons:
         low, high = mac.reach(neuron.weights[:, None])

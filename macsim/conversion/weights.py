@@ -12,7 +12,7 @@ from macsim.conversion.clipping import AMPLE_BITS
 from macsim.conversion.compensation import Sample, compensated
 from macsim.conversion.grids import SLACK, common_unit, subdivisions
 from macsim.errors import MacsimError
-from macsim.fixed import Encoding, Format, Mac
+from macsim.fixed import TERNARY, Encoding, Format, Mac
 from macsim.fixed.arrays import Values
 from macsim.network import Dense, MacStage
 from macsim.network.activations import STEPS
@@ -61,10 +61,23 @@ class Plan:
 
     layer: Dense
     name: str
-    bits: int
+    input_bits: int
+    bits: int  #: of the weights
     last: bool
     scales: Scales = "own"
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
+    fixed_input: int | Format | None = None
+    fixed_weights: int | Format | None = None
+
+    @property
+    def format(self) -> Format:
+        """That of the weights."""
+        return self.fixed_weights if isinstance(self.fixed_weights, Format) else Format(self.bits)
+
+    @property
+    def unscaled(self) -> bool:
+        """Whether the weights' format holds their real values."""
+        return isinstance(self.fixed_weights, Format) and self.fixed_weights != TERNARY
 
 
 def quantize_layer(
@@ -95,13 +108,14 @@ def quantize_layer(
             plan, format, weights[:, group], level[group], slack[group].max(), smallest
         )
 
-    codes, start = np.rint(weights / unit), level / unit
-    if sample is not None and (loose := ~exact).any():
+    codes = np.clip(np.rint(weights / unit), plan.format.min, plan.format.max)
+    start = level / unit
+    if sample is not None and not plan.unscaled and (loose := ~exact).any():
         sample = Sample(sample.codes, sample.sums[:, loose])
         shrinks = _SHRINKS[: 1 if plan.bits >= AMPLE_BITS else None]
         units = _allowed(plan, np.outer(shrinks, unit[loose]))
         codes[:, loose], unit[loose] = compensated(
-            weights[:, loose], units, Format(plan.bits), sample, shared
+            weights[:, loose], units, plan.format, sample, shared
         )
         # The bias leaves the sums no error on average.
         drift = (sample.codes.mean(axis=0) - given.centre) @ codes[:, loose]
@@ -114,15 +128,20 @@ def quantize_layer(
     _check_width(plan, float((swing + np.abs(start)).max()))
     integers = codes.astype(np.int64)
     bias = np.rint(start).astype(np.int64) - given.centre @ integers
-    mac = Mac(format, Format(plan.bits))
-    return MacStage(integers, bias, mac, unit / format.step, plan.name), bool(exact.all())
+    mac = Mac(format, plan.format)
+    scale = unit / (format.step * plan.format.step)
+    return MacStage(integers, bias, mac, scale, plan.name), bool(exact.all())
 
 
 def _unit(
     plan: Plan, format: Format, weights: Values, level: Values, slack: float, smallest: bool
 ) -> tuple[float, bool]:
     """What the weight 1 stands for in neurons that share a scale, and whether they are exact."""
-    limit, span = Format(plan.bits).max, format.max - format.min
+    if plan.unscaled:
+        step = format.step * plan.format.step
+        held = np.clip(np.rint(weights / step), plan.format.min, plan.format.max) * step
+        return step, bool((held == weights).all())
+    limit, span = plan.format.max, format.max - format.min
     peak, offset = float(np.abs(weights).max()), float(np.abs(level).max())
     shifts = plan.arithmetic.power_of_two and plan.layer.activation not in STEPS
     if peak * span * len(weights) <= _INVISIBLE * offset and not (shifts and offset):

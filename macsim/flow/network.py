@@ -14,10 +14,11 @@ from macsim.fixed import Format
 from macsim.fixed.arrays import Codes, Values, finite, numbers
 from macsim.flow.progress import Progress, silent
 from macsim.network import IntegerNetwork, Model, golden
-from macsim.network.interface import as_rows, labels_of
+from macsim.network.interface import as_rows, labels_of, targets_of
 
 if TYPE_CHECKING:
     from macsim.conversion.diagnosis import LayerDiagnosis
+    from macsim.conversion.fixing import Fixed
     from macsim.kernels import CompiledNetwork
 
 Engine: TypeAlias = Literal["kernel", "golden", "cycle", "rtl"]
@@ -36,6 +37,7 @@ class Origin:
     source_check: str
     calibration_rows: int
     checksum: int | None
+    fixed: "tuple[Fixed, ...]"  #: for each layer
 
 
 class Network(IntegerNetwork):
@@ -144,7 +146,9 @@ class Network(IntegerNetwork):
     def predict(
         self, x: ArrayLike, engine: Engine = "kernel", *, arch: Vector | str = DEFAULT_ARCH
     ) -> NDArray[Any]:
-        """Each row's class label: that of its first largest score."""
+        """Each row's class label, that of its first largest score, or a regression's values."""
+        if self.regression:
+            return targets_of(self.run(x, engine, arch=arch))
         if self.head_stages:
             return self.scoring.predict(x, engine, arch=arch)
         rows = as_rows(numbers(x, "x"), self.inputs)

@@ -61,7 +61,8 @@ def remedy(report: Report) -> str:
     index = next((k for k in clipping if layers[k]["drop"] > report["max_drop"]), index)
     layer, conversion = layers[index], report["conversion"]
     if layer["cause"] is None:
-        return "use more bits"
+        fixed = any(one["input"] or one["weights"] for one in conversion["fixed"])
+        return "use more bits" + ", in --layer too" * fixed
     blamed = f"layer {layer['name']!r} is the main cause"
     if layer["cause"] == "accumulator":
         return f"{blamed}, by rounding or overflow in its sums: give a wider --accumulator"
@@ -73,11 +74,20 @@ def remedy(report: Report) -> str:
         "input": f"rounding {what}",
         "clipping": f"clipping {what}",
     }[layer["cause"]]
-    if index == 0 and layer["cause"] != "weights" and conversion["input"]:
-        better = "wider" if layer["cause"] == "clipping" else "finer"
-        option = f"give a {better} --input than {conversion['input']}"
+    sides, side = conversion["fixed"][index], "weights" if layer["cause"] == "weights" else "input"
+    better = "wider" if layer["cause"] == "clipping" else "finer"
+    if isinstance(sides[side], str) and sides[side] != "ternary" and (index or side == "weights"):
+        better = "finer or wider" if side == "weights" else better
+        option = f"give a {better} format than {sides[side]} in --layer"
+    elif index == 0 and layer["cause"] != "weights" and conversion["input"]:
+        where = "input format, in --input or --layer," if sides["input"] else "--input"
+        option = f"give a {better} {where} than {conversion['input']}"
     elif layer["cause"] == "clipping" and not conversion["measured_on_calibration_rows"]:
         option = "calibrate on rows that cover the data (--calibration)"
+    elif sides[side]:
+        sides = sides | {side: 4 if sides[side] == "ternary" else sides[side] + 2}
+        both = f"{sides['input'] or ''}:{sides['weights'] or ''}"
+        option = f"widen it, as in --layer {layer['name']}={both}"
     else:
         wider = [width + 2 * (k == index) for k, width in enumerate(conversion["widths"])]
         option = f"widen it, as in --bits {','.join(map(str, wider))}"

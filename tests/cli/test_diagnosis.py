@@ -73,8 +73,8 @@ def test_scales_can_be_powers_of_two(macsim, files):
 
 
 def test_very_many_rows_are_sampled_to_calibrate_and_all_are_measured(macsim, files, monkeypatch):
-    monkeypatch.setattr("macsim.flow.workload._LEAST_SAMPLE", 1)
-    monkeypatch.setattr("macsim.flow.workload._MOST_SAMPLE", 250)
+    monkeypatch.setattr("macsim.flow.request._LEAST_SAMPLE", 1)
+    monkeypatch.setattr("macsim.flow.request._MOST_SAMPLE", 250)
     report = macsim("run m.onnx --data usual.npy --json").json
     assert (report["rows"], report["conversion"]["calibration_rows"]) == (600, 250)
     assert report["agreement"] > 0.97

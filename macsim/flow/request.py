@@ -1,0 +1,177 @@
+"""From the files that a user names to a network and the rows to run it on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.errors import MacsimError
+from macsim.fixed import Format
+from macsim.fixed.arrays import row_blocks
+from macsim.flow.loading import PathLike, load
+from macsim.flow.network import Network
+from macsim.flow.progress import Progress, silent
+from macsim.flow.workload import Workload, convert_model, headed
+from macsim.network import Model
+
+if TYPE_CHECKING:
+    from macsim.readers.data import Data
+
+_LEAST_SAMPLE, _MOST_SAMPLE, _SAMPLE_VALUES = 10_000, 200_000, 2**25
+_PASSED_ON = ("minimize", "power_of_two", "accumulator", "rounding", "overflow")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a command was given. All from `calibration` on is for a float model, but the heads."""
+
+    model: PathLike
+    data: PathLike | None = None
+    label: str | None = None
+    calibration: PathLike | None = None
+    bits: str | None = None
+    input: str | None = None
+    max_drop: float | None = None
+    task: str | None = None
+    probabilities: bool = False
+    argmax: bool = False
+    minimize: bool = False
+    power_of_two: bool = False
+    accumulator: int | None = None
+    rounding: str | None = None
+    overflow: str | None = None
+    layer: Sequence[str] | None = None
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in names}
+        return {
+            k: value for k, value in options.items() if value is not None and value is not False
+        }
+
+    def open(self, progress: Progress = silent, *, shapes_only: bool = False) -> Workload:
+        """Read the files, and convert the model if it is a float one.
+
+        With `shapes_only` that needs no data, since any formats give the same timing.
+        """
+        workload = self._open(progress, shapes_only)
+        return replace(workload, network=headed(workload.network, self.probabilities, self.argmax))
+
+    def _open(self, progress: Progress, shapes_only: bool) -> Workload:
+        input = None if self.input is None else Format.parse(self.input)
+        bits = None if self.bits is None else _parse_bits(self.bits)
+        layers = _parse_layers(self.layer or ())
+        if self.label is not None and self.data is None and self.calibration is None:
+            raise MacsimError("--label names a column of the data; give --data too")
+        progress("Reading the model")
+        model = load(self.model)
+        if isinstance(model, Network):
+            for option in (
+                ["layer"]
+                if layers
+                else self._given("calibration", "bits", "input", "max_drop", "task", *_PASSED_ON)
+            ):
+                raise MacsimError(
+                    f"{self.model} is already in integers, so --{option.replace('_', '-')} cannot "
+                    "apply; leave it out, or start from the float model"
+                )
+            return Workload(model, *_columns(self._read(self.data, model, progress)))
+
+        from macsim.conversion.fixing import fixed_layers
+
+        model, max_drop = (
+            model.for_task(self.task or ("classification" if self.argmax else None)),
+            1.0 if self.max_drop is None else self.max_drop,
+        )
+        calibration = self._read(self.calibration or self.data, model, progress)
+        if calibration and not model.features:
+            # The network keeps these names, so that later files may have another column order.
+            model = model.with_features(calibration.features)
+        data = self._read(self.data, model, progress) if self.calibration else None
+        fixed = fixed_layers(model, layers, model.input if input is None else input)[1]
+        if calibration is None and fixed is None:
+            if not shapes_only:
+                raise MacsimError(
+                    f"{self.model} is a float model, so its formats must be calibrated; "
+                    "give --data FILE, or the input's format, such as --input u8.0"
+                )
+            bits = 8 if bits is None else bits
+            return convert_model(model, None, None, bits, Format(8, 4), 100, progress)
+        x, labels = _columns(calibration)
+        if calibration and (some := _sample(calibration.x)) is not None:
+            x = np.concatenate([x[part][some[part]] for part in row_blocks(x)])
+            labels = None if labels is None else labels[some]
+            data = data if data or self.minimize else calibration
+        converted = convert_model(
+            model,
+            x,
+            labels,
+            bits,
+            input,
+            max_drop,
+            progress,
+            layers=layers,
+            **self._given(*_PASSED_ON),
+        )
+        return converted if data is None else Workload(converted.network, *_columns(data))
+
+    def _read(
+        self, path: PathLike | None, model: Model | Network, progress: Progress
+    ) -> "Data | None":
+        if path is None:
+            return None
+        from macsim.conversion.inputs import check_range
+        from macsim.conversion.labels import read_truth
+        from macsim.readers.data import read_data
+
+        progress("Reading the data")
+        data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
+        try:
+            if data.y is not None and not model.regression:
+                scores = model.scoring if isinstance(model, Network) else model
+                read_truth(data.y, len(data.x), scores.outputs, model.classes)
+            if self.input is not None:
+                check_range(data.x, Format.parse(self.input))
+        except MacsimError as error:
+            raise MacsimError(f"{path}: {error}") from None
+        return data
+
+
+def _parse_bits(text: str) -> int | list[int]:
+    parts = re.split(r"\s*,\s*|\s+", text.strip("[](), "))
+    if not all(re.fullmatch(r"-?[0-9]{1,9}", part) for part in parts):
+        raise MacsimError(
+            f"cannot read --bits {text!r}; give a width, such as 8, or one for each layer, "
+            "such as 8,4,4"
+        )
+    return int(parts[0]) if len(parts) == 1 else [int(part) for part in parts]
+
+
+def _parse_layers(texts: Sequence[str]) -> dict[str, str]:
+    layers: dict[str, str] = {}
+    for text in texts:
+        name, _, sides = text.rpartition("=")
+        if not name:
+            raise MacsimError(
+                f"cannot read --layer {text!r}; write LAYER=INPUT:WEIGHTS, such as 2=8:4 or all=:4"
+            )
+        if name in layers:
+            raise MacsimError(f"--layer gives {name!r} twice; give both of its sides at once")
+        layers[name] = sides
+    return layers
+
+
+def _sample(x: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Which rows to calibrate on, if there are far more than that needs."""
+    most = max(_LEAST_SAMPLE, min(_MOST_SAMPLE, _SAMPLE_VALUES // x[0].size))
+    if len(x) <= most:
+        return None
+    chosen = np.zeros(len(x), bool)
+    chosen[np.random.default_rng(0).choice(len(x), most, replace=False)] = True
+    return chosen
+
+
+def _columns(data: "Data | None") -> tuple[Any, Any]:
+    return (None, None) if data is None else (data.x, data.y)
