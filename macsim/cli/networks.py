@@ -46,6 +46,8 @@ def convert(
     check_network(output)
     if plot:
         check_figure(plot)
+        if plot.resolve() == output.resolve():
+            raise MacsimError(f"-o and --plot both name {plot}; give each a file of its own")
     with progress_on_stderr() as progress:
         workload = Request(
             model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,

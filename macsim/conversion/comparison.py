@@ -17,6 +17,8 @@ from macsim.network.interface import as_rows, class_indices
 # They get this many times the budget.
 _SCORE_SLACK = 5
 _MOST_LISTED = 1000
+# An output whose variance is only this share of its square is measured against its value.
+_CONSTANT = 1e-24
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,8 @@ class Comparison:
     """Fractions, each None where it does not apply.
 
     `agreement` is the share of rows that get the model's class. `relative_error` is each output's
-    RMS error over its RMS value in the model, averaged as an RMS over the outputs; it is given
-    unless the model is known to be a classifier. `classifier` says whether predicted labels
+    RMS error over its standard deviation in the model, averaged as an RMS over the outputs; it is
+    given unless the model is known to be a classifier. `classifier` says whether predicted labels
     make sense. `drop` is the points lost against the model, by the measure that fits.
     """
 
@@ -138,7 +140,8 @@ class _Tally:
         self.truth = truth
         self.rows = self.right = self.source_right = self.changed = 0
         self.changed_rows: list[int] = []
-        self.errors, self.sizes = np.zeros(network.outputs), np.zeros(network.outputs)
+        # Sums of squared errors, and of the scores' offsets from the first row and their squares.
+        self.errors, self.offsets, self.squares, self.origin = np.zeros((4, network.outputs))
         self.first: NDArray[Any] | None = None  # The model's first decision.
         self.varies = False
 
@@ -157,7 +160,8 @@ class _Tally:
         if scores is not None:
             self.source_right += self._right(scores)
             decided = self._decided(scores)
-            self.first = decided[:1] if self.first is None else self.first
+            if self.first is None:
+                self.first, self.origin = decided[:1], scores[0]
             self.varies |= bool((decided != self.first).any())
             differ = (self._decided(outputs) != decided).reshape(len(outputs), -1).any(axis=1)
             changed = np.flatnonzero(differ & (self.task.classifier or self.steps))
@@ -165,7 +169,8 @@ class _Tally:
             room = _MOST_LISTED - len(self.changed_rows)
             self.changed_rows += (self.rows + changed[:room]).tolist()
             self.errors += np.sum((outputs - scores) ** 2, axis=0)
-            self.sizes += np.sum(scores**2, axis=0)
+            self.offsets += np.sum(scores - self.origin, axis=0)
+            self.squares += np.sum((scores - self.origin) ** 2, axis=0)
         self.rows += len(outputs)
 
     def result(self) -> Comparison:
@@ -195,7 +200,9 @@ class _Tally:
         )
 
     def _relative_error(self) -> float:
-        errors, sizes = self.errors, self.sizes
+        errors, spread = self.errors, self.squares - self.offsets**2 / self.rows
+        level = self.rows * self.origin**2
+        sizes = np.where(spread > _CONSTANT * level, spread, level)
         # An output that is always zero is measured against the others, or else against itself.
         sizes = np.where(sizes > 0, sizes, sizes.max() or errors.max() or 1.0)
         return float(np.sqrt(np.mean(errors / sizes)))

@@ -8,7 +8,7 @@ import numpy as np
 from macsim.conversion.smooth import MOST_BITS, softmax, squash
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
-from macsim.network import Argmax, IntegerNetwork, Stage, Thresholds
+from macsim.network import Argmax, IntegerNetwork, Requantize, Stage, Thresholds
 from macsim.network.activations import Head
 
 N = TypeVar("N", bound=IntegerNetwork)
@@ -49,13 +49,11 @@ def with_head(
                 "this network ends in a step, which gives a decision and no score, so it has no "
                 "probabilities; leave them out, or train it with --hidden"
             )
-        if scores.zero_point.any():
-            raise MacsimError(
-                "these outputs have a zero point, so they are not a classifier's scores"
-            )
         bits = int(np.clip(last.mac.w.bits, 2, MOST_BITS)) if bits is None else bits
         if sigmoid:
-            head, (stages, note) = "sigmoid", squash("sigmoid", scores, bits, last.name)
+            centring, centred = _centred(scores)
+            after, note = squash("sigmoid", centred, bits, last.name)
+            head, stages = "sigmoid", (*centring, *after)
         else:
             stage, note = softmax(scores, bits, last.name, argmax)
             head, stages = "softmax", (stage,)
@@ -72,3 +70,12 @@ def with_head(
         head_stages=len(stages),
         approximations=notes,
     )
+
+
+def _centred(scores: Encoding) -> tuple[tuple[Stage, ...], Encoding]:
+    """A stage that takes any zero point off the codes, and what they then mean."""
+    if not scores.zero_point.any():
+        return (), scores
+    format, zero = scores.format, scores.zero_point
+    wider = Format.covering(format.min - int(zero.max()), format.max - int(zero.min()), format.frac)
+    return (Requantize(1, 0, Encoding(wider, scores.scale, -zero)),), Encoding(wider, scores.scale)

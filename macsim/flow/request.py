@@ -68,11 +68,12 @@ class Request:
         progress("Reading the model")
         model = load(self.model)
         if isinstance(model, Network):
-            for option in (
-                ["layer"]
-                if layers
-                else self._given("calibration", "bits", "input", "max_drop", "task", *_PASSED_ON)
-            ):
+            if self.task == "regression" and not (model.head or model.head_stages):
+                model = replace(model, classes=None, regression=True)
+            refused = self._given("calibration", "bits", "input", "max_drop", *_PASSED_ON)
+            if self.task and (self.task == "regression") != model.regression:
+                refused["task"] = self.task
+            for option in ["layer"] if layers else refused:
                 raise MacsimError(
                     f"{self.model} is already in integers, so --{option.replace('_', '-')} cannot "
                     "apply; leave it out, or start from the float model"

@@ -37,6 +37,11 @@ def class_indices(outputs: NDArray[Any]) -> NDArray[np.intp]:
     return np.asarray(outputs.argmax(axis=1), dtype=np.intp)
 
 
+def targets_of(outputs: NDArray[Any]) -> NDArray[Any]:
+    """A regression's predictions, which are flat for one output."""
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
 def labels_of(outputs: NDArray[Any], classes: Sequence[Label] | None) -> NDArray[Any]:
     """Each row's label, which is the class's index where classes have no names."""
     indices = class_indices(outputs)

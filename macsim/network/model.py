@@ -19,6 +19,7 @@ from macsim.network.interface import (
     check_features,
     check_purpose,
     labels_of,
+    targets_of,
 )
 
 
@@ -210,5 +211,7 @@ class Model(Frozen):
         return scores if self.head is None else HEADS[self.head](scores)
 
     def predict(self, x: ArrayLike) -> NDArray[Any]:
-        """Each row's class label."""
+        """Each row's class label, or a regression's values."""
+        if self.regression:
+            return targets_of(self.run(x))
         return labels_of(self.scores(x), self.classes)

@@ -69,7 +69,7 @@ def _network(report: Report) -> Section:
     columns = ("Layer", "Shape", "Input", "Weights", "Accumulator", "Output")
     check = (report["conversion"] or {}).get("source_check")
     notes = [f"{check[0].upper()}{check[1:]}."] if check else []
-    if head := report["network"]["left_out"]:
+    if (head := report["network"]["left_out"]) and not report["network"]["class_output"]:
         notes.append(f"The outputs are the scores before the final {head}, which keeps the class.")
     return Section("Network", columns, rows, tuple(notes))
 
@@ -118,11 +118,13 @@ def _accuracy(report: Report) -> Section:
     if (report["conversion"] or {}).get("measured_on_held_out_rows"):
         notes += ("Those rows were held out, and the widths were chosen on the others.",)
     if changed := report["changed"]:
-        listed = ", ".join(map(str, report["changed_rows"][:10])) + ", ..." * (changed > 10)
+        listed = ", ".join(map(str, report["changed_rows"][:10])) + " and more" * (changed > 10)
         notes += (f"{count(changed, 'row')} changed class (counted from 0): {listed}.",)
     if outside := report["out_of_range_rows"]:
         which = "; ".join(diagnosis.saturating(report))
         notes += (f"In {count(outside, 'row')} an input is out of range, and saturates: {which}.",)
+        if calibrated and not report["conversion"]["input"]:
+            notes += ("Conversion chose that clipping, since finer steps lose less.",)
     if report["classifier"] and report["relative_error"] is not None:
         notes += ("It is presumed to be a classifier. If it is not, give --task regression.",)
     if not rows and outside:

@@ -78,3 +78,16 @@ def test_very_many_rows_are_sampled_to_calibrate_and_all_are_measured(macsim, fi
     report = macsim("run m.onnx --data usual.npy --json").json
     assert (report["rows"], report["conversion"]["calibration_rows"]) == (600, 250)
     assert report["agreement"] > 0.97
+
+
+def test_an_integer_network_can_be_declared_a_regression(macsim, rng):
+    x = rng.normal(size=(50, 4))
+    np.save("x.npy", x)
+    ms.convert(mlp(rng, 4, 3), x).save("n.macsim")
+    assert macsim("run n.macsim --data x.npy --task regression -o out.npz").status == 0
+    assert list(np.load("out.npz")) == ["outputs"]
+
+
+def test_the_plot_and_the_network_need_two_files(macsim, files):
+    result = macsim("convert m.onnx --data usual.npy -o same.png --plot same.png")
+    assert (result.status, Path("same.png").exists()) == (2, False)

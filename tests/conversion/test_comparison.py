@@ -42,7 +42,8 @@ def test_what_counts_as_a_classifier():
 
 
 def test_relative_error():
-    assert compared(X - 0.5, (X - 0.5) * 1.02).relative_error == pytest.approx(0.02)
+    true = X - 0.5
+    assert compared(true, true + 0.02 * true.std(axis=0)).relative_error == pytest.approx(0.02)
 
 
 def test_without_a_model():

@@ -6,9 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.special import expit, softmax
 from vcd.reader import TokenKind, tokenize
 
 import macsim as ms
+from macsim.network import MacStage, Requantize
 
 
 @pytest.fixture
@@ -137,3 +139,26 @@ def test_many_rows_are_predicted_in_blocks(converted, monkeypatch):
     whole = net.predict(x)
     monkeypatch.setattr("macsim.flow.network._PREDICT_VALUES", 21)
     assert np.array_equal(net.predict(x), whole)
+
+
+def test_a_regression_predicts_values_and_is_judged_by_its_spread(rng):
+    model = ms.Model([ms.Dense([0.3, -0.2, 0.1], 2000)], regression=True)
+    x = rng.normal(size=(600, 3))
+    true = x @ [0.3, -0.2, 0.1] + 2000
+    assert model.predict(x) == pytest.approx(true)
+    error = ms.convert(model, x).predict(x) - true
+    assert np.sqrt(np.mean(error**2)) < 0.01 * true.std()
+    with pytest.warns(UserWarning, match="over the budget"):
+        ms.convert(model, x, bits=3)
+
+
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_scores_with_a_zero_point_have_probabilities(outputs, rng):
+    input = ms.Encoding("s8.4", channels=2)
+    dense = MacStage(rng.integers(-9, 9, (2, outputs)), None, ms.Mac("s8.4", "s8.3"))
+    logits = Requantize(1, 4, ms.Encoding("u8.3", 1.0, 140, channels=outputs))
+    net, x = ms.Network(input, [dense, logits]), rng.normal(size=(40, 2))
+    true = expit(net.run(x)) if outputs == 1 else softmax(net.run(x), axis=1)
+    headed = net.with_head(probabilities=True, bits=8)
+    assert np.abs(headed.run(x) - true).max() <= 2 / 256
+    assert (headed.run(x, "cycle") == headed.run(x, "golden")).all()

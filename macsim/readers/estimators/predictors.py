@@ -58,7 +58,7 @@ def _perceptron(estimator: Any) -> Model:
     if final == "none":
         return Model(layers, regression=True)
     if final == "sigmoid" and layers[-1].neurons > 1:  # Each output is a label of its own.
-        return Model(layers, head="sigmoid", keep_head=True)
+        return Model(layers, head="sigmoid", keep_head=True, regression=True)
     head: Head = "softmax" if final == "softmax" else "sigmoid"
     return Model(layers, head=head, classes=estimator.classes_)
 

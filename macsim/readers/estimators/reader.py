@@ -37,7 +37,7 @@ def read_estimator(estimator: object) -> Model:
 def _reference(
     estimator: Any, names: list[str] | None, model: Model, rows: Values
 ) -> tuple[Values, NDArray[Any] | None]:
-    if model.regression:
+    if model.regression and not model.head:
         method = estimator.predict
     else:
         method = estimator.predict_proba if model.head else estimator.decision_function

@@ -88,7 +88,8 @@ def _factor(layer: Dense) -> tuple[NDArray[np.int64], Values]:
     counts = np.array([_denominator(column) for column in ratios.T])
     if not counts.all():
         raise MacsimError(
-            f"the weights of {title(layer)} are not whole multiples of one scale for each neuron; "
+            f"the weights of {title(layer)} are in float, or otherwise "
+            "not whole multiples of one scale for each neuron; "
             "quantize them to at most 16 bits, per tensor or per neuron, and its input per tensor"
         )
     weights, unit = np.rint(ratios * counts).astype(np.int64), largest / counts
