@@ -218,7 +218,7 @@ def test_a_reader_that_errs_is_caught(tmp_path, monkeypatch):
 
 FLOAT8 = helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN)
 REFUSED = {
-    "weights of the layer 'gemm2' are not whole": lambda g: (qdq(g, 0.1), g.dense(4, 3)),
+    "weights of the layer 'gemm2' are in float": lambda g: (qdq(g, 0.1), g.dense(4, 3)),
     "input of the layer 'gemm1' is not quantized": lambda g: (layer(g, 4, 3), qdq(g, 0.1)),
     "input of the layer 'gemm5' is not": lambda g: (qdq(g, 0.1), layer(g, 4, 3), layer(g, 3, 2)),
     "end with a quantizer": lambda g: (qdq(g, 0.1), layer(g, 4, 3), g("Tanh")),
