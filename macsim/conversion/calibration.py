@@ -12,7 +12,7 @@ from macsim.conversion.bounds import Range, sum_bounds
 from macsim.conversion.grids import common_unit, grid_unit
 from macsim.errors import MacsimError
 from macsim.fixed import Format
-from macsim.fixed.arrays import Values
+from macsim.fixed.arrays import Values, extremes
 from macsim.network import Model
 
 _GRID_ROWS = 2048
@@ -82,8 +82,8 @@ def from_rows(model: Model, rows: NDArray[Any]) -> Calibration:
             if not (np.abs(sums[index]) < 1e150).all():
                 raise MacsimError(f"the sums of layer {index + 1} pass 1e150; scale the data down")
             values = layer.function(z)
-    inputs = rows.min(axis=0).astype(np.float64), rows.max(axis=0).astype(np.float64)
-    return Calibration(rows, inputs, tuple(sums), tuple(centres))
+    least, most = extremes(rows)
+    return Calibration(rows, (least, most), tuple(sums), tuple(centres))
 
 
 def from_format(model: Model, format: Format) -> Calibration:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import row_blocks
+from macsim.flow.lists import split_list
 from macsim.flow.loading import PathLike, load
 from macsim.flow.network import Network
 from macsim.flow.progress import Progress, silent
@@ -141,7 +142,7 @@ class Request:
 
 
 def _parse_bits(text: str) -> int | list[int]:
-    parts = re.split(r"\s*,\s*|\s+", text.strip("[](), "))
+    parts = split_list(text)
     if not all(re.fullmatch(r"-?[0-9]{1,9}", part) for part in parts):
         raise MacsimError(
             f"cannot read --bits {text!r}; give a width, such as 8, or one for each layer, "

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from macsim.errors import MacsimError, whole
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values
+from macsim.flow.lists import split_list
 from macsim.network.gates import GATES, truth_table
 from macsim.training.arithmetic import check_rate, parse_format
 from macsim.training.labels import class_places, find_classes
@@ -97,7 +98,7 @@ class Request:
         """The neurons in each hidden layer."""
         if self.hidden is None:
             return ()
-        parts = re.split(r"\s*,\s*|\s+", self.hidden.strip("[](), "))
+        parts = split_list(self.hidden)
         if not all(re.fullmatch(r"[1-9][0-9]{0,5}", part) for part in parts):
             raise MacsimError(
                 f"cannot read --hidden {self.hidden!r}; give each layer's neurons, such as 32,16"
