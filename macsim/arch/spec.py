@@ -2,12 +2,26 @@
 
 import re
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Literal, TypeAlias, cast, get_args
 
 from macsim.errors import MacsimError
 
 MAX_LANES = 4096
 MAX_WIDTH = 1024
 MAX_MULTIPLIERS = 65536
+MAX_SIDE = 256
+MAX_PIPELINE = 8
+
+Dataflow: TypeAlias = Literal["os", "ws", "is"]
+
+
+def _check(arch: object, *counts: tuple[str, int, int, int]) -> None:
+    for name, count, least, most in counts:
+        if not isinstance(count, Integral) or not least <= count <= most:
+            raise MacsimError(
+                f"the architecture {arch} has {count} {name}; use from {least} to {most}"
+            )
 
 
 @dataclass(frozen=True)
@@ -18,15 +32,12 @@ class Vector:
     width: int = 1
 
     def __post_init__(self) -> None:
-        for name, count, most in (
-            ("lanes", self.lanes, MAX_LANES),
-            ("products a lane", self.width, MAX_WIDTH),
-            ("multipliers", self.multipliers, MAX_MULTIPLIERS),
-        ):
-            if not 1 <= count <= most:
-                raise MacsimError(
-                    f"the architecture {self} has {count} {name}; use from 1 to {most}"
-                )
+        _check(
+            self,
+            ("lanes", self.lanes, 1, MAX_LANES),
+            ("products a lane", self.width, 1, MAX_WIDTH),
+            ("multipliers", self.multipliers, 1, MAX_MULTIPLIERS),
+        )
 
     @property
     def multipliers(self) -> int:
@@ -36,21 +47,60 @@ class Vector:
         return f"vector:{self.lanes}" + (f"x{self.width}" if self.width != 1 else "")
 
 
+@dataclass(frozen=True)
+class Systolic:
+    """A grid of MAC cells in which the outputs, the weights or the inputs are stationary.
+
+    `pipeline` counts the registers between a cell's multiplier and its adder.
+    """
+
+    rows: int
+    columns: int
+    dataflow: Dataflow
+    pipeline: int = 1
+
+    def __post_init__(self) -> None:
+        if self.dataflow not in get_args(Dataflow):
+            raise MacsimError(f"unknown dataflow {self.dataflow!r}; use os, ws or is")
+        _check(
+            self,
+            ("rows", self.rows, 1, MAX_SIDE),
+            ("columns", self.columns, 1, MAX_SIDE),
+            ("multiplier stages", self.pipeline, 0, MAX_PIPELINE),
+        )
+
+    @property
+    def multipliers(self) -> int:
+        return self.rows * self.columns
+
+    def __str__(self) -> str:
+        name = f"systolic:{self.rows}x{self.columns}:{self.dataflow}"
+        return name + (f":p{self.pipeline}" if self.pipeline != 1 else "")
+
+
+Arch: TypeAlias = Vector | Systolic
+
 DEFAULT_ARCH = "vector:8"
 
+_COUNT = "([0-9]{1,9})"
 
-def parse_arch(text: str | Vector) -> Vector:
+
+def parse_arch(text: str | Arch) -> Arch:
     """Read an architecture's name, in any letter case.
 
     >>> parse_arch("vector:16x4")
     Vector(lanes=16, width=4)
+    >>> parse_arch("systolic:8x4:WS:p2")
+    Systolic(rows=8, columns=4, dataflow='ws', pipeline=2)
     """
-    if isinstance(text, Vector):
+    if isinstance(text, Arch):
         return text
-    match = re.fullmatch(r"vector:([0-9]{1,9})(?:x([0-9]{1,9}))?", str(text).strip().lower())
-    if not match:
-        raise MacsimError(
-            f"unknown architecture {text!r}; write vector:LANES or vector:LANESxWIDTH, "
-            "such as vector:8 or vector:16x4"
-        )
-    return Vector(int(match[1]), int(match[2] or 1))
+    name = str(text).strip().lower()
+    if match := re.fullmatch(f"vector:{_COUNT}(?:x{_COUNT})?", name):
+        return Vector(int(match[1]), int(match[2] or 1))
+    if match := re.fullmatch(f"systolic:{_COUNT}x{_COUNT}:(os|ws|is)(?::p{_COUNT})?", name):
+        return Systolic(int(match[1]), int(match[2]), cast(Dataflow, match[3]), int(match[4] or 1))
+    raise MacsimError(
+        f"unknown architecture {text!r}; write vector:LANES, vector:LANESxWIDTH or "
+        "systolic:ROWSxCOLS:os|ws|is, such as vector:8 or systolic:16x16:ws"
+    )

@@ -54,7 +54,10 @@ class VectorSchedule:
 
     def __init__(self, network: IntegerNetwork, arch: Vector | str) -> None:
         self.network = network
-        self.arch = parse_arch(arch)
+        unit = parse_arch(arch)
+        if not isinstance(unit, Vector):
+            raise MacsimError(f"{unit} is not a vector unit; write one such as vector:8")
+        self.arch = unit
         self.layers = network.layers
         rules = [self._rule(layer.dense) for layer in self.layers]
         self.datapath = Datapath(
