@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from macsim.cli import options
+from macsim.cli.conversion import Conversion, converting
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -40,25 +41,14 @@ def _build(
     _finish(done, json)
 
 
+@converting
 def build(
     model: options.Model,
     output: options.Folder,
     data: options.Data = None,
     arch: options.Arch = options.ARCH,
-    label: options.Label = None,
-    calibration: options.Calibration = None,
-    bits: options.Bits = None,
-    layer: options.Layer = None,
-    input: options.Input = None,
-    max_drop: options.MaxDrop = None,
-    minimize: options.Minimize = False,
-    power_of_two: options.PowerOfTwo = False,
-    accumulator: options.Accumulator = None,
-    rounding: options.Rounding = None,
-    overflow: options.Overflow = None,
-    task: options.Task = None,
-    probabilities: options.Probabilities = False,
-    argmax: options.Argmax = False,
+    *,
+    conversion: Conversion,
     name: options.Name = options.NAME,
     simulator: options.Simulator = "auto",
     verify_rows: options.VerifyRows = None,
@@ -71,10 +61,7 @@ def build(
     from macsim.flow.build import Settings
     from macsim.flow.request import Request
 
-    request = Request(
-        model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-        minimize, power_of_two, accumulator, rounding, overflow, layer,
-    )  # fmt: skip
+    request = Request(model, data, **conversion)
     _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
 
 

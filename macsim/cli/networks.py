@@ -6,27 +6,17 @@ from typing import Annotated, Literal
 from typer import Option
 
 from macsim.cli import options
+from macsim.cli.conversion import Conversion, converting
 from macsim.errors import MacsimError
 
 
+@converting
 def convert(
     model: options.Model,
     output: Annotated[Path, Option("--output", "-o", metavar="NET.macsim", help="Where to save.")],
     data: options.Data = None,
-    label: options.Label = None,
-    calibration: options.Calibration = None,
-    bits: options.Bits = None,
-    layer: options.Layer = None,
-    input: options.Input = None,
-    max_drop: options.MaxDrop = None,
-    minimize: options.Minimize = False,
-    power_of_two: options.PowerOfTwo = False,
-    accumulator: options.Accumulator = None,
-    rounding: options.Rounding = None,
-    overflow: options.Overflow = None,
-    task: options.Task = None,
-    probabilities: options.Probabilities = False,
-    argmax: options.Argmax = False,
+    *,
+    conversion: Conversion,
     plot: Annotated[
         Path | None,
         Option(metavar="FILE", help="Draw each layer's diagnosis: .png, .svg or .pdf."),
@@ -49,10 +39,7 @@ def convert(
         if plot.resolve() == output.resolve():
             raise MacsimError(f"-o and --plot both name {plot}; give each a file of its own")
     with progress_on_stderr() as progress:
-        workload = Request(
-            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-            minimize, power_of_two, accumulator, rounding, overflow, layer,
-        ).open(progress)  # fmt: skip
+        workload = Request(model, data, **conversion).open(progress)
         report, written = workload.report(diagnose=True), [f"Network: {output}"]
         if plot:
             from macsim.report import diagnosis_plot
@@ -67,6 +54,7 @@ def convert(
     finish(report, json, written, budget=True)
 
 
+@converting
 def run(
     model: options.Model,
     data: options.RequiredData,
@@ -79,20 +67,8 @@ def run(
         Option("--output", "-o", metavar="FILE", help="Save outputs and labels: .npz or .csv."),
     ] = None,
     arch: options.Arch = options.ARCH,
-    label: options.Label = None,
-    calibration: options.Calibration = None,
-    bits: options.Bits = None,
-    layer: options.Layer = None,
-    input: options.Input = None,
-    max_drop: options.MaxDrop = None,
-    minimize: options.Minimize = False,
-    power_of_two: options.PowerOfTwo = False,
-    accumulator: options.Accumulator = None,
-    rounding: options.Rounding = None,
-    overflow: options.Overflow = None,
-    task: options.Task = None,
-    probabilities: options.Probabilities = False,
-    argmax: options.Argmax = False,
+    *,
+    conversion: Conversion,
     json: options.Json = False,
 ) -> None:
     """Run rows through a network, bit for bit as hardware would.
@@ -111,10 +87,7 @@ def run(
         check_outputs(output, data)
         check_outputs(output, calibration)
     with progress_on_stderr() as progress:
-        workload = Request(
-            model, data, label, calibration, bits, input, max_drop, task, probabilities, argmax,
-            minimize, power_of_two, accumulator, rounding, overflow, layer,
-        ).open(progress)  # fmt: skip
+        workload = Request(model, data, **conversion).open(progress)
         progress(f"Running the {engine} engine")
         report, outputs, labels = workload.run(engine, unit, output is not None, progress)
         if output:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Request:
 
     model: PathLike
     data: PathLike | None = None
+    _: KW_ONLY
     label: str | None = None
     calibration: PathLike | None = None
     bits: str | None = None
