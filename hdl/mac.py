@@ -4,9 +4,8 @@ from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from macsim.arch.datapath import Datapath, Rule, covering
-from macsim.errors import MacsimError
-from macsim.fixed import Format, Mac
+from macsim.arch.datapath import Datapath
+from macsim.fixed import Mac
 from macsim.hdl.codes import fit, from_port, rescale, shape_of
 from macsim.hdl.pipeline import choose, delay, register
 
@@ -81,18 +80,8 @@ class MacCell(wiring.Component):
 
     def __init__(self, mac: Mac, depth: int | None = None) -> None:
         self.mac = mac
-        if mac.acc is not None:
-            self.format = mac.acc
-        elif depth is not None and depth >= 1:
-            low, high = mac.product_range
-            self.format = Format.covering(2 * depth * low, 2 * depth * high, mac.frac, signed=True)
-        else:
-            raise MacsimError(
-                "an exact MacCell needs `depth`, the most products in a sum, to size its "
-                "accumulator; give a depth of 1 or more, or a Mac with an `acc`"
-            )
-        operands = covering([mac.x]), covering([mac.w])
-        self._datapath = Datapath(*operands, self.format, rules=(Rule.of(mac, True),))
+        self._datapath = Datapath.of(mac, depth, "MacCell")
+        self.format = self._datapath.acc
         super().__init__(
             {
                 "x": In(shape_of(mac.x)),

@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac, Overflow, Rounding
+from macsim.network.stages import MAX_SHIFT
 
 
 def covering(formats: Iterable[Format]) -> Format:
@@ -37,6 +39,16 @@ class Rule:
         """Whether the order of the additions can change the sum."""
         return self.overflow != "wrap"
 
+    def check(self, mac: Mac, subject: str, unit: str) -> None:
+        """Refuse a rule of `mac` that acts on sums too wide for the cycle models."""
+        product = max(map(abs, mac.product_range))
+        total = (product << max(0, -self.shift)) + (1 << self.limit.bits if self.limit else 0)
+        if self != Rule() and (total > 2**62 or self.shift > MAX_SHIFT):
+            raise MacsimError(
+                f"{subject} rounds or limits sums of more than 63 bits, which the "
+                f"{unit} cannot; use narrower formats, or an exact accumulator"
+            )
+
 
 @dataclass(frozen=True)
 class Datapath:
@@ -47,6 +59,21 @@ class Datapath:
     acc: Format
     width: int = 1
     rules: tuple[Rule, ...] = (Rule(),)
+
+    @classmethod
+    def of(cls, mac: Mac, depth: int | None, component: str) -> "Datapath":
+        """For any codes of `mac`. An exact sum has up to `depth` products and a bias no larger."""
+        if mac.acc is not None:
+            acc = mac.acc
+        elif depth is not None and depth >= 1:
+            low, high = mac.product_range
+            acc = Format.covering(2 * depth * low, 2 * depth * high, mac.frac, signed=True)
+        else:
+            raise MacsimError(
+                f"an exact {component} needs `depth`, the most products in a sum, to size its "
+                "accumulator; give a depth of 1 or more, or a Mac with an `acc`"
+            )
+        return cls(covering([mac.x]), covering([mac.w]), acc, rules=(Rule.of(mac, True),))
 
     @property
     def rescales(self) -> bool:

@@ -24,7 +24,6 @@ from macsim.arch.timing import LayerTiming, Timing
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes
 from macsim.network import IntegerNetwork, Layer, MacStage, Reduction
-from macsim.network.stages import MAX_SHIFT
 
 
 @dataclass(frozen=True)
@@ -113,13 +112,7 @@ class VectorSchedule:
                 f"must be added one at a time, but {self.arch} adds {self.arch.width} at once; "
                 f"use vector:{self.arch.lanes} or a wider accumulator"
             )
-        product = max(map(abs, mac.product_range))
-        total = (product << max(0, -rule.shift)) + (1 << rule.limit.bits if rule.limit else 0)
-        if rule != Rule() and (total > 2**62 or rule.shift > MAX_SHIFT):
-            raise MacsimError(
-                f"layer {stage.name!r} rounds or limits sums of more than 63 bits, which the "
-                "vector unit cannot; use narrower formats, or an exact accumulator"
-            )
+        rule.check(mac, f"layer {stage.name!r}", "vector unit")
         return rule
 
     def _beats(self, layer: Layer) -> int:
