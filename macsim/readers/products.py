@@ -1,0 +1,131 @@
+"""Reads a multiplier's table of products from NumPy's files, a raw `.bin`, or text."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from macsim.arch.defects import Defects, Fault, Function
+from macsim.arch.multiplier import Multiplier
+from macsim.errors import MacsimError
+from macsim.readers.arrays import open_zip, parsing, read_member, read_npy
+from macsim.readers.cells import Notation, is_number, quoted
+from macsim.readers.columns import listing, positions
+from macsim.readers.files import reading
+from macsim.readers.sheet import Sheet, open_sheet
+
+MAX_BYTES = 16 * 2**20
+RAW_BYTES = 2 * 256 * 256
+
+_COLUMNS = ("x", "w", "product")
+
+
+def read_defects(
+    multiplier: str | os.PathLike[str] | Multiplier | Function | ArrayLike | None = None,
+    faults: str | Fault | Iterable[str | Fault] | None = None,
+) -> Defects:
+    """`Defects.of`, where the multiplier may also be the path of a product table."""
+    if isinstance(multiplier, str | os.PathLike):
+        return Defects.of(read_products(multiplier), faults)
+    return Defects.of(multiplier, faults)
+
+
+def read_products(path: str | os.PathLike[str]) -> Multiplier:
+    """Read a `.npy`, `.npz` or `.bin` file, or else a table in text."""
+    suffix = Path(path).suffix.lower()
+    with reading(path) as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(0)
+        if size > MAX_BYTES:
+            raise MacsimError(
+                f"it has {size:,} bytes, and a product table has at most {MAX_BYTES:,}; "
+                "give a table for up to 8 by 8 bits"
+            )
+        if suffix in _ARRAY_READERS:
+            with parsing(suffix):
+                table = _ARRAY_READERS[suffix](file, size)
+        else:
+            with open_sheet(file, "product") as sheet:
+                table = _read_text(sheet)
+        return Multiplier.of(table)
+
+
+def _read_raw(file: BinaryIO, size: int) -> NDArray[Any]:
+    if size != RAW_BYTES:
+        raise MacsimError(
+            f"it has {size:,} bytes, but a raw table has {RAW_BYTES:,}: 256 by 256 little-endian "
+            "products of 16 bits; save any other table as .npy or CSV"
+        )
+    return np.frombuffer(file.read(), "<u2")
+
+
+def _read_npz(file: BinaryIO, size: int) -> NDArray[Any]:
+    with open_zip(file, MAX_BYTES) as archive:
+        members = archive.namelist()
+        names = [member.removesuffix(".npy") for member in members]
+        if not (found := [0] if len(names) == 1 else positions(names, "products")):
+            raise MacsimError(
+                f"it holds {listing(names) or 'no array'}; save the table alone, "
+                "or under the name 'products'"
+            )
+        return read_member(archive, members[found[0]])
+
+
+_ARRAY_READERS = {
+    ".npy": lambda file, size: read_npy(file, size, "the table"),
+    ".npz": _read_npz,
+    ".bin": _read_raw,
+}
+
+
+def _read_text(sheet: Sheet) -> NDArray[Any]:
+    """A matrix, or rows of x, w, product. A matrix with codes along its edges becomes such rows."""
+    rows = [(number, sheet.split(line)) for number, line in sheet.lines()]
+    header = sheet.header or []
+    named = [positions(header, name) for name in _COLUMNS]
+    if all(named):
+        return _numbers(sheet, rows, [found[0] for found in named])
+    margin = min(next((i for i, cell in enumerate(cells) if cell), 0) for _, cells in rows)
+    if sheet.width - margin == 4 and header and not header[margin]:  # After pandas's index.
+        return _numbers(sheet, rows, range(margin + 1, sheet.width))
+    top = (sheet.skip, header) if header else rows[0]
+    corner, *edge = top[1][margin : sheet.width] or [""]
+    if is_number(corner) or len(edge) < 2 or not all(map(is_number, edge)):
+        return _numbers(sheet, rows, range(margin, sheet.width))
+    w = _numbers(sheet, [top], range(margin + 1, sheet.width))
+    body = _numbers(sheet, rows if header else rows[1:], range(margin, sheet.width))
+    return np.stack(np.broadcast_arrays(body[:, :1], w, body[:, 1:]), axis=-1).reshape(-1, 3)
+
+
+def _numbers(
+    sheet: Sheet, rows: list[tuple[int, list[str]]], columns: range | list[int]
+) -> NDArray[np.float64]:
+    notation, width = Notation("," if sheet.separator == ";" else ".", proven=False), sheet.width
+    table = np.empty((len(rows), len(columns)))
+    for row, (line, cells) in zip(table, rows, strict=True):
+        if len(cells) < width or any(cells[width:]):
+            raise MacsimError(
+                f"line {line} has {len(cells)} cell(s), but the table has {width} columns; "
+                "give every row the same length"
+            )
+        row[:] = [_whole(cells[column], notation, line, column) for column in columns]
+    return table
+
+
+def _whole(cell: str, notation: Notation, line: int, column: int) -> float:
+    if cell.removeprefix("-").isdecimal():
+        return float(cell)
+    if is_number(cell):
+        try:
+            if (value := notation.value(cell)).is_integer():
+                return value
+        except MacsimError as error:
+            raise MacsimError(f"line {line}, column {column + 1}: {error}") from None
+    raise MacsimError(
+        f"line {line}, column {column + 1}: {quoted(cell)} is not a whole number; "
+        "write codes and products in decimal"
+    )
