@@ -4,8 +4,20 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from macsim.arch.spec import Arch, Vector
+from macsim.errors import MacsimError, whole
+
+#: Counts of cycles and bits must fit 64-bit integers with room to spare.
+MAX_SIZE = 10**12
+MAX_MACS = 10**17
 
 Axis: TypeAlias = Literal["m", "n", "k"]
+
+
+def _check_sizes(shape: object, *fields: str) -> None:
+    # Python's integers replace numpy's, whose products wrap.
+    for field in fields:
+        size = whole(getattr(shape, field), field.replace("_", " "), high=MAX_SIZE)
+        object.__setattr__(shape, field, size)
 
 
 @dataclass(frozen=True)
@@ -18,13 +30,32 @@ class Window:
     filter_width: int
     channels: int  #: that one filter sees
     stride: int = 1
+    stride_across: int | None = None  #: where it differs from the stride down
+
+    def __post_init__(self) -> None:
+        _check_sizes(self, "height", "width", "filter_height", "filter_width", "channels", "stride")
+        if self.stride_across is not None:
+            _check_sizes(self, "stride_across")
+        if self.stride_across == self.stride:
+            object.__setattr__(self, "stride_across", None)
+        if self.filter_height > self.height or self.filter_width > self.width:
+            raise MacsimError(
+                f"the {self.filter_height}x{self.filter_width} filter is larger than the "
+                f"{self.height}x{self.width} input; include the padding in the input's size"
+            )
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        """The stride down and the stride across."""
+        return self.stride, self.stride_across or self.stride
 
     @property
     def positions(self) -> tuple[int, int]:
         """The output's height and width."""
+        down, across = self.strides
         return (
-            (self.height - self.filter_height) // self.stride + 1,
-            (self.width - self.filter_width) // self.stride + 1,
+            (self.height - self.filter_height) // down + 1,
+            (self.width - self.filter_width) // across + 1,
         )
 
     @property
@@ -32,8 +63,8 @@ class Window:
         """How many of the input's elements lie under some position of the filter."""
         sides = self.filter_height, self.filter_width
         down, across = (
-            (count - 1) * min(self.stride, side) + side
-            for count, side in zip(self.positions, sides, strict=True)
+            (count - 1) * min(stride, side) + side
+            for count, stride, side in zip(self.positions, self.strides, sides, strict=True)
         )
         return down * across * self.channels
 
@@ -59,6 +90,14 @@ class Gemm:
     groups: int = 1
     window: Window | None = None
     widths: Widths = Widths()
+
+    def __post_init__(self) -> None:
+        _check_sizes(self, "m", "n", "k", "groups")
+        if self.macs > MAX_MACS:
+            raise MacsimError(
+                f"{self.name} has {self.macs:.1e} multiplications and the limit is "
+                f"{MAX_MACS:.0e}; check its sizes, or split it"
+            )
 
     @classmethod
     def convolution(cls, name: str, window: Window, filters: int, groups: int = 1) -> "Gemm":
