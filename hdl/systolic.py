@@ -1,0 +1,202 @@
+"""A systolic array: its cells, and at its edges the skew registers and the partial sums' memory."""
+
+from amaranth.hdl import Const, EnableInserter, Module, Mux, Signal, Value
+from amaranth.lib import data, memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from macsim.arch.datapath import Datapath
+from macsim.arch.spec import Systolic
+from macsim.arch.systolic import ArrayTiming, systolic
+from macsim.arch.systolic_cell import CellPlan
+from macsim.errors import MacsimError
+from macsim.fixed import Format, Mac
+from macsim.hdl.codes import from_port, shape_of
+from macsim.hdl.pipeline import delay, index_signal, named, register, wire
+from macsim.hdl.systolic_cell import SystolicCell
+
+Edge = list[dict[str, Value]]
+
+
+def _taps(m: Module, value: Value, clocks: int, name: str, *, reset: bool = False) -> list[Value]:
+    """`value` now, and on each of the `clocks` clocks before."""
+    taps = [value]
+    for clock in range(1, clocks + 1):
+        taps.append(register(m, taps[-1], f"{name}_{clock}", reset=reset))
+    return taps
+
+
+class SystolicArray(wiring.Component):
+    """A grid of MAC cells that computes exactly as `mac` specifies.
+
+    A `Mac` with no `acc` needs `depth`, the most products in one sum, as a `MacCell` does. In
+    place of a `Mac`, a `Datapath` gives an array whose beats each choose one of its rules.
+
+    For ws and is, `steps` is the most beats in a fold whose sums go on in the next: the depth of
+    the partial sums' memory. With 0 there is none, and every beat must have `first` and `last`.
+
+    Ports, whose timing `macsim.arch.systolic` states and `timing` gives in numbers:
+        left[ROWS], rows: the operands that travel along the rows, and how many are taken.
+        top[COLUMNS], columns: those that enter at the top, and how many are taken.
+        bias[COLUMNS], first, last: where sums start and end.
+        load, swap: for ws and is only.
+        rule: only if there are several.
+        y[ROWS] for os, or y[COLUMNS], and y_valid: finished sums.
+        en: low freezes the array. It is high if left unconnected in Amaranth.
+
+    `cells[r][c].registers` holds a cell's signals. In Verilog that cell is `cell{r}_{c}`.
+    """
+
+    left: data.View
+    rows: Signal
+    top: data.View
+    columns: Signal
+    bias: data.View
+    first: Signal
+    last: Signal
+    load: Signal
+    swap: Signal
+    rule: Signal
+    en: Signal
+    y: data.View
+    y_valid: Signal
+
+    def __init__(
+        self, arch: Systolic | str, mac: Mac | Datapath, depth: int | None = None, *, steps: int = 0
+    ) -> None:
+        self.arch = arch = systolic(arch)
+        self.datapath = Datapath.of(mac, depth, "SystolicArray") if isinstance(mac, Mac) else mac
+        self.timing = ArrayTiming(arch, self.datapath.rescales)
+        if not isinstance(steps, int) or steps < 0:
+            raise MacsimError(f"`steps` counts the beats in a fold, so it cannot be {steps!r}")
+        self.steps = 0 if self.timing.keeps_sums else steps
+        self.plan = plan = CellPlan(arch, self.datapath)
+        self._ports = {"x": mac.x, "w": mac.w}
+
+        def vector(format: Format, count: int) -> data.ArrayLayout:
+            return data.ArrayLayout(shape_of(format), count)
+
+        flags = ["first", "last"] + ([] if self.timing.keeps_sums else ["load", "swap"])
+        super().__init__(
+            {
+                "left": In(vector(self._ports[plan.left], arch.rows)),
+                "rows": In(range(arch.rows + 1)),
+                "top": In(vector(self._ports[plan.top], arch.columns)),
+                "columns": In(range(arch.columns + 1), init=arch.columns),
+                "bias": In(vector(self.format, arch.columns)),
+                **{flag: In(1) for flag in flags},
+                **({"rule": In(plan.rule.bits)} if "rule" in plan.registers else {}),
+                "en": In(1, init=1),
+                "y": Out(vector(self.format, self.timing.outputs)),
+                "y_valid": Out(1),
+            }
+        )
+        self.cells = [[SystolicCell(plan) for _ in range(arch.columns)] for _ in range(arch.rows)]
+
+    @property
+    def format(self) -> Format:
+        """The format of `bias` and `y`."""
+        return self.datapath.acc
+
+    @property
+    def latency(self) -> int:
+        """Clocks from a beat with `last` to its first `y`."""
+        return self.timing.latency
+
+    def _skew(self, m: Module, name: str, codes: data.View, count: Value) -> list[Value]:
+        """Element `k` of an operand's port, `k` clocks later, or 0 if it is not taken."""
+        shape, skewed = shape_of(self.plan.operands[name]), []
+        for k in range(len(codes)):
+            code = Mux(count > k, from_port(codes[k], self._ports[name]), 0)
+            skewed.append(delay(m, wire(m, code, f"{name}{k}", shape), k, f"{name}{k}"))
+        return skewed
+
+    def _down_the_left(
+        self, m: Module, name: str, value: Value, late: int, *, reset: bool = False
+    ) -> list[Value]:
+        """`value` for each row: `late` clocks later for the first, and one more for each below."""
+        return _taps(m, value, late + self.arch.rows - 1, name, reset=reset)[late:]
+
+    def _left_edge(self, m: Module, beat: Value) -> Edge:
+        # What steers the adder enters as late as the product reaches it.
+        late = self.timing.stages
+        counts = self._down_the_left(m, "rows", self.rows, late, reset=True)
+        edge = {
+            self.plan.left: self._skew(m, self.plan.left, self.left, self.rows),
+            "valid": [count > r for r, count in enumerate(counts)],
+        }
+        if "rule" in self.plan.registers:
+            edge["rule"] = self._down_the_left(m, "rule", self.rule, late)
+        if self.timing.keeps_sums:
+            edge["first"] = self._down_the_left(m, "first", beat & self.first, late)
+            edge["last"] = self._down_the_left(m, "last", beat & self.last, late)
+            edge["handoff"] = [Const(0)] * self.arch.rows
+        else:
+            edge["swap"] = self._down_the_left(m, "swap", beat & self.swap, 0, reset=True)
+            # Row r's codes set out r clocks after row 0's, and have r rows further to go.
+            edge["load"] = _taps(m, self.load, 2 * self.arch.rows - 2, "load", reset=True)[::2]
+        return [{name: values[r] for name, values in edge.items()} for r in range(self.arch.rows)]
+
+    def _top_edge(self, m: Module, beat: Value) -> Edge:
+        name, keeps_sums = self.plan.top, self.timing.keeps_sums
+        names, edge = ("w", "bias") if keeps_sums else (f"{name}_pass", "acc"), []
+        for c, code in enumerate(self._skew(m, name, self.top, self.columns)):
+            bias = Mux(beat & self.first, self.bias[c], 0)
+            bias = wire(m, bias, f"bias{c}", shape_of(self.format))
+            bias = delay(m, bias, self.timing.stages + c + (not keeps_sums), f"bias{c}")
+            edge.append(dict(zip(names, (code, bias), strict=True)))
+        if self.steps:
+            self._partial_sums(m, beat, edge)
+        return edge
+
+    def _partial_sums(self, m: Module, beat: Value, top: Edge) -> None:
+        """A memory for each column, written from its bottom cell and read into its top one."""
+        rows, late = self.arch.rows, self.timing.stages
+        following = index_signal(self.steps, "next_step")
+        step = wire(m, Mux(self.swap, 0, following), "step")
+        with m.If(beat):
+            m.d.sync += following.eq(step + 1)
+        steps = _taps(m, step, self.latency, "step")
+        resumes = _taps(m, beat & ~self.first, late + self.arch.columns, "resumes", reset=True)
+        keeps = _taps(m, beat & ~self.last, self.latency, "keeps", reset=True)
+        for c, (above, bottom) in enumerate(zip(top, self.cells[-1], strict=True)):
+            sums = memory.Memory(shape=shape_of(self.format), depth=max(self.steps, 2), init=[])
+            m.submodules[f"partial{c}"] = sums
+            write = named(sums.write_port(), f"partial{c}_write")
+            read = named(sums.read_port(), f"partial{c}_read")
+            m.d.comb += [
+                read.addr.eq(steps[late + c]),
+                write.addr.eq(steps[1 + late + rows + c]),
+                write.en.eq(keeps[1 + late + rows + c]),
+                write.data.eq(bottom.registers["acc"]),
+            ]
+            above["acc"] = Mux(resumes[1 + late + c], read.data, above["acc"])
+
+    def _results(self, m: Module, beat: Value) -> None:
+        if self.timing.keeps_sums:
+            sums = [row[-1].registers["result"] for row in self.cells]
+        else:
+            sums = [cell.registers["acc"] for cell in self.cells[-1]]
+        for k, code in enumerate(sums):
+            m.d.comb += self.y[k].eq(delay(m, code, len(sums) - 1 - k, f"y{k}"))
+        due = delay(m, beat & self.last, self.latency, "finishes", reset=True)
+        if self.timing.burst > 1:
+            remaining = index_signal(self.timing.burst, "remaining")
+            with m.If(due):
+                m.d.sync += remaining.eq(self.timing.burst - 1)
+            with m.Elif(remaining != 0):
+                m.d.sync += remaining.eq(remaining - 1)
+            due |= remaining != 0
+        m.d.comb += self.y_valid.eq(due)
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        beat = wire(m, self.rows != 0, "beat")
+        above = self._top_edge(m, beat)
+        for r, left in enumerate(self._left_edge(m, beat)):
+            for c, cell in enumerate(self.cells[r]):
+                m.submodules[f"cell{r}_{c}"] = cell
+                for inputs, neighbour in ((cell.left, left), (cell.above, above[c])):
+                    m.d.comb += [port.eq(neighbour[name]) for name, port in inputs.items()]
+                left = above[c] = cell.registers
+        self._results(m, beat)
+        return EnableInserter(self.en)(m)
