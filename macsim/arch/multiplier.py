@@ -67,7 +67,7 @@ class Multiplier:
         'x is 2 bits, unsigned; w is 2 bits, signed by bit pattern'
         """
         array = np.squeeze(whole_products(table, "table"))
-        if array.ndim == 2 and array.shape[1] == 3:
+        if array.shape[1:] == (3,) and array.size:
             return _from_list(array)
         if array.ndim == 1 and (side := round(array.size**0.5)) ** 2 == array.size:
             array = array.reshape(side, side)

@@ -9,11 +9,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from macsim.arch import Timing, VectorSchedule
 from macsim.arch.datapath import Rule, covering
+from macsim.arch.defects import Defects
 from macsim.cycle.lanes import GROUP
 from macsim.cycle.output import output_table
 from macsim.cycle.trace import Trace, clocks_to_trace
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID, Traffic
-from macsim.cycle.vector_step import PLAN, REGISTERS, RING, TRACED, Bench, Machine, Sizes, step
+from macsim.cycle.vector_defects import damage_of, damaged_start
+from macsim.cycle.vector_step import (
+    PLAN,
+    REGISTERS,
+    RING,
+    TRACED,
+    Bench,
+    Machine,
+    Sizes,
+    step,
+    step_damaged,
+)
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
@@ -59,12 +71,13 @@ def _zeros(size: int, dtype: Any) -> NDArray[Any]:
 
 
 def _machine(
-    schedule: VectorSchedule, stride: int, sum_slots: int, table: NDArray[np.int64]
+    schedule: VectorSchedule, stride: int, sum_slots: int, table: NDArray[np.int64], sound: bool
 ) -> Machine:
     datapath, arch = schedule.datapath, schedule.arch
     # Narrow registers are twice as fast. They may wrap only where the final sum is exact anyway.
     narrow = (
-        datapath.w.max <= Format(16).max
+        sound
+        and datapath.w.max <= Format(16).max
         and max(datapath.x.max, datapath.acc.max) <= Format(32).max
         and not any(rule.saturates for rule in datapath.rules)
     )
@@ -133,10 +146,12 @@ def run_vector(
     pins: bool = False,
     trace: range | None = None,
     progress: Callable[[float], None] | None = None,
+    defects: Defects | None = None,
 ) -> Run:
     """Step rows of input codes through the engine, by default with no stall on either stream.
 
     `pins` records the handshakes of every clock, and `trace` the registers of those clocks.
+    `defects` change the values and never the timing.
     """
     network, arch, traffic = schedule.network, schedule.arch, traffic or Traffic()
     rows = as_rows(network.input.format.check(codes, "x"), network.inputs)
@@ -147,7 +162,10 @@ def run_vector(
         (1 << schedule.datapath.latency.bit_length()) - 1,
     )
     table, table_start = output_table(schedule.layers)
-    machine = _machine(schedule, stride, sums_mask + 1, table)
+    damage = damage_of(schedule, defects) if defects else None
+    machine = _machine(schedule, stride, sums_mask + 1, table, sound=damage is None)
+    if damage is not None:
+        machine.accumulators[: arch.lanes] = damaged_start(damage)
     reducer = reduction(schedule.reduction).steps[0] if schedule.reduction else None
     # Control comes back after each slice of clocks, to show progress and to notice Ctrl-C.
     slice_clocks = 1 << 26 - (stride * arch.width).bit_length()
@@ -194,7 +212,10 @@ def run_vector(
     registers, recorded = machine.registers[0], [bench.pins[:0]]
     while registers["rows_received"] < len(rows):
         start = int(registers["clock"])
-        step(machine, sizes, bench, start + slice_clocks)
+        if damage is None:
+            step(machine, sizes, bench, start + slice_clocks)
+        else:
+            step_damaged(machine, sizes, damage, bench, start + slice_clocks)
         if pins:
             recorded.append(bench.pins[: registers["clock"] - start].copy())
         if progress:

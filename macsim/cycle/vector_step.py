@@ -7,6 +7,8 @@ indexed by `tick`, the count of clocks on which the engine was not frozen:
     sums[tick]       that beat's products, summed in each lane
     results[tick]    the output stage's last register then, for a hidden layer: a tag, and a code
     outputs[tick]    the same for the engine's output, after any softmax or argmax
+
+`d` is the unit's defects. Where it is None, Numba drops the branches for it before compiling.
 """
 
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from macsim.cycle.lanes import GROUP, multiply_add
 from macsim.cycle.output import finish, rounded
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
 from macsim.cycle.unboxed import private, restore, unchecked
+from macsim.cycle.vector_defects import Damage, damaged_sum, damaged_term, drained
 from macsim.kernels.driver import address_of, call_step
 from macsim.kernels.jit import inline, kernel
 
@@ -109,8 +112,18 @@ class Bench(NamedTuple):
 
 
 @inline
-def _multiply(m: Machine, s: Sizes, r: Any, plan: Any, x: NDArray[Any], at: int) -> None:
+def _multiply(
+    m: Machine, s: Sizes, d: Damage | None, r: Any, plan: Any, x: NDArray[Any], at: int
+) -> None:
     out, word = (r.tick & s.sums_mask) * s.stride, r.weight_address * s.width * s.stride
+    if d is not None:
+        for lane in range(s.lanes):
+            total = 0
+            for k in range(s.width):
+                weight = m.weights[word + k * s.stride + lane]
+                total += damaged_term(d, plan, lane, k, x[at + k], weight)
+            m.sums[out + lane] = total
+        return
     if s.lossy and plan.shift:
         for lane in range(s.lanes):
             total = 0
@@ -130,7 +143,7 @@ def _multiply(m: Machine, s: Sizes, r: Any, plan: Any, x: NDArray[Any], at: int)
 
 
 @inline
-def _issue(m: Machine, s: Sizes, r: Any) -> int:
+def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
     """Issue a beat, move the sequencer on, and return the beat's tag."""
     plan = m.plans[r.layer]
     last, last_fold = r.beat == plan.beats - 1, r.fold == plan.folds - 1
@@ -142,11 +155,11 @@ def _issue(m: Machine, s: Sizes, r: Any) -> int:
         + (r.layer << _LAYER)
     )
     if r.layer == 0:
-        _multiply(m, s, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
+        _multiply(m, s, d, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
         r.position = r.tail if last and not last_fold else r.position + 1
         r.tail += last_fold
     else:
-        _multiply(m, s, r, plan, m.activations, (plan.reads + r.beat) * s.width)
+        _multiply(m, s, d, r, plan, m.activations, (plan.reads + r.beat) * s.width)
     r.weight_address += 1
     r.beat += 1
     if last:
@@ -160,7 +173,7 @@ def _issue(m: Machine, s: Sizes, r: Any) -> int:
 
 
 @inline
-def _accumulate(m: Machine, s: Sizes, r: Any) -> None:
+def _accumulate(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
     issued = r.tick - s.mac_latency
     tag = m.tags[issued & RING - 1]
     if not tag & _VALID:
@@ -181,6 +194,9 @@ def _accumulate(m: Machine, s: Sizes, r: Any) -> None:
                 acc[lane] = plan.low + (acc[lane] - plan.low & plan.high - plan.low)
             else:
                 acc[lane] = min(max(acc[lane], plan.low), plan.high)
+    if d is not None:
+        for lane in range(s.lanes):
+            acc[lane] = damaged_sum(d, lane, acc[lane])
 
 
 @inline
@@ -202,7 +218,7 @@ def _put_out(m: Machine, s: Sizes, r: Any, tick: int, code: int, last: bool) -> 
 
 
 @inline
-def _drain(m: Machine, s: Sizes, r: Any) -> None:
+def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
     """Take a finished fold from the lanes, and hand one neuron to the output stage."""
     tag = m.tags[r.tick - 1 - s.mac_latency & RING - 1]
     if tag & _LAST:
@@ -211,7 +227,10 @@ def _drain(m: Machine, s: Sizes, r: Any) -> None:
         r.drain_at, r.drain_tag = 0, tag
         r.drain_count = m.plans[tag >> _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
     if r.drain_at < r.drain_count:
-        code, at = finish(m.table, s.table_start + r.table_at, m.drain[r.drain_at] + 0)
+        total = m.drain[r.drain_at] + 0
+        if d is not None:
+            total = drained(d, r.drain_tag >> _LAYER, total)
+        code, at = finish(m.table, s.table_start + r.table_at, total)
         r.table_at = 0 if at == s.table_size else at - s.table_start
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
@@ -252,7 +271,7 @@ def _trace(m: Machine, s: Sizes, r: Any, row: NDArray[np.int64], seen: tuple[int
 
 
 @inline
-def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
+def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) -> None:
     r, final = private(m.registers[0]), s.layers - 1
     while r.clock < until and r.rows_received < s.rows:
         # What the ports show during this clock.
@@ -280,7 +299,7 @@ def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
         # The edge. Each part reads its neighbours before they are updated.
         if advance:
             if issue:
-                m.tags[r.tick & RING - 1] = _issue(m, s, r)
+                m.tags[r.tick & RING - 1] = _issue(m, s, d, r)
             else:
                 m.tags[r.tick & RING - 1] = 0
                 r.idle -= r.idle != 0
@@ -293,8 +312,8 @@ def _clocks(m: Machine, s: Sizes, bench: Bench, until: int) -> None:
                 if result & _LAST:
                     layer = (result >> _LAYER) + 1
                     r.write_at = m.plans[layer].writes * s.width if layer < final else 0
-            _drain(m, s, r)
-            _accumulate(m, s, r)
+            _drain(m, s, d, r)
+            _accumulate(m, s, d, r)
             r.tick += 1
         r.offering = offer and not room
         if offer and room:
@@ -323,6 +342,12 @@ def step(machine: Machine, s: Sizes, bench: Bench, until: int) -> None:
     m, pointers = unchecked(machine), unchecked(bench)
     if s[:7] == _USUAL:
         # The same code with these as constants, since control is most of a small unit's work.
-        _clocks(m, Sizes(*_USUAL, *s[7:]), pointers, until)
+        _clocks(m, Sizes(*_USUAL, *s[7:]), None, pointers, until)
     else:
-        _clocks(m, s, pointers, until)
+        _clocks(m, s, None, pointers, until)
+
+
+@kernel
+def step_damaged(machine: Machine, s: Sizes, damage: Damage, bench: Bench, until: int) -> None:
+    """`step`, for a unit with defects."""
+    _clocks(unchecked(machine), s, damage, unchecked(bench), until)

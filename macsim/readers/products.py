@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -85,6 +86,8 @@ _ARRAY_READERS = {
 def _read_text(sheet: Sheet) -> NDArray[Any]:
     """A matrix, or rows of x, w, product. A matrix with codes along its edges becomes such rows."""
     rows = [(number, sheet.split(line)) for number, line in sheet.lines()]
+    if sheet.header and len(sheet.header) < len(sheet.sample[0]):  # A remark, in several words.
+        sheet = replace(sheet, header=None)
     header = sheet.header or []
     named = [positions(header, name) for name in _COLUMNS]
     if all(named):
