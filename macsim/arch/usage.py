@@ -1,6 +1,7 @@
 """What a layer asks of the memory system: its traffic, its stalls, and when they come."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 OPERANDS = ("input", "weight", "output")
@@ -136,7 +137,7 @@ class MemoryUse:
         marks = [[round(total) for total in _until(self.stretches, fold)] for fold in folds]
         return tuple(
             FoldUse(after[0] - before[0], after[1] - before[1])
-            for before, after in zip(marks, marks[1:], strict=False)
+            for before, after in pairwise(marks)
         )
 
     def __add__(self, other: "MemoryUse") -> "MemoryUse":
