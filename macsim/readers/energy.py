@@ -7,6 +7,7 @@ import tomllib
 from macsim.arch.energy import EnergyTable
 from macsim.errors import MacsimError
 from macsim.readers.files import reading
+from macsim.readers.typed import read_text
 
 MAX_BYTES = 1 << 20
 
@@ -14,14 +15,9 @@ MAX_BYTES = 1 << 20
 def read_energy_table(path: str | os.PathLike[str]) -> EnergyTable:
     """The default table, with the entries that the file names, in any letter case, replaced."""
     with reading(path) as file:
-        data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise MacsimError("it is over 1 MB, too large for an energy table; check the path")
+        text = read_text(file, MAX_BYTES, "an energy table")
         try:
-            text = data.decode("utf-8-sig")
             entries = tomllib.loads(text)
-        except UnicodeDecodeError:
-            raise MacsimError("it is not UTF-8 text; save it as UTF-8") from None
         except (ValueError, RecursionError) as error:
             raise MacsimError(f"it is not TOML: {error}; write lines such as dram = 640") from None
         known = ", ".join(EnergyTable.names())
