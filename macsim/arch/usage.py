@@ -136,8 +136,7 @@ class MemoryUse:
         folds = range(max(start, 0), min(start + count, self.folds) + 1)
         marks = [[round(total) for total in _until(self.stretches, fold)] for fold in folds]
         return tuple(
-            FoldUse(after[0] - before[0], after[1] - before[1])
-            for before, after in pairwise(marks)
+            FoldUse(after[0] - before[0], after[1] - before[1]) for before, after in pairwise(marks)
         )
 
     def __add__(self, other: "MemoryUse") -> "MemoryUse":
