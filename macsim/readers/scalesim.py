@@ -141,6 +141,11 @@ class _Settings:
     def number(self, key: str, low: int = 1, high: int = 2**48) -> int:
         line, text = self._required(key)
         with at_line(line):
+            if "," in text:
+                raise MacsimError(
+                    f"{key} is {quoted(text)}, but a sweep or a value for each bank is not "
+                    "modelled; give one number, in digits only"
+                )
             return whole_number(text, key, low, high)
 
     def choice(self, key: str, choices: tuple[str, ...]) -> str:

@@ -1,43 +1,64 @@
 """Reads SCALE-Sim's topology files: a matrix product or a convolution on each row."""
 
+import csv
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from macsim.arch.gemm import Gemm, Window
 from macsim.errors import MacsimError
 from macsim.readers.cells import is_number, quoted
 from macsim.readers.files import reading
-from macsim.readers.sheet import SEPARATORS, open_sheet
+from macsim.readers.sheet import SAMPLE_ROWS, SEPARATORS
 from macsim.readers.topology_columns import NEUTRAL, PRODUCT, Columns
 from macsim.readers.typed import at_line, read_text, whole_number
 
 MAX_BYTES = 16 * 2**20
-MAX_LAYERS = 100_000
+MAX_ROWS = 100_000
 
 _RATIO = re.compile(r"([0-9]{1,9}) *: *([0-9]{1,9})(?::00)?")  # A spreadsheet sees a time in 2:4.
+_COMMENT = re.compile(r"(?:^|\s)(?:#(?![A-Z/0]+[!?]|N/A)|//)")  # Not a spreadsheet's #REF!.
+_FILLED = re.compile(rf'[^\s"{SEPARATORS}]')
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_TOTALS = ("total", "totals", "grand total")
 
 
 def read_topology(path: str | os.PathLike[str]) -> tuple[Gemm, ...]:
     """The layers in a topology file, in order. docs/scalesim.md describes the format."""
     with reading(path) as file:
-        text = read_text(file, MAX_BYTES, "a topology")
-        with open_sheet(io.BytesIO(text.encode()), None) as sheet:
-            # The sheet's idea of a title suits data: it would drop a layer with a short row.
-            lines = replace(sheet, skip=0, header=["whole", "file"]).lines()
-            rows = [(number, sheet.split(line)) for number, line in _limited(lines)]
+        rows = _rows(read_text(file, MAX_BYTES, "a topology"))
         if layers := tuple(_layers(rows)):
             return layers
         raise MacsimError("it has no layers; give rows of name,M,N,K, such as fc1,64,32,16")
 
 
-def _limited(lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    for count, line in enumerate(lines):
-        if count > MAX_LAYERS:
-            raise MacsimError(f"it has more than {MAX_LAYERS:,} layers; split it")
-        yield line
+def _rows(text: str) -> list[tuple[int, list[str]]]:
+    """The cells of each line that has any, with its number."""
+    numbered = enumerate(io.StringIO(text, newline=None), start=1)
+    filled = ((number, line) for number, line in numbered if _FILLED.search(line))
+    lines = list(itertools.islice(filled, MAX_ROWS + 1))
+    if len(lines) > MAX_ROWS:
+        raise MacsimError(f"it has more than {MAX_ROWS:,} rows; split it")
+    sample = [line[:200] for _, line in lines if not _COMMENT.match(line.strip())][:SAMPLE_ROWS]
+
+    def fitness(separator: str) -> int:
+        counts = (sum(map(is_number, _split(line, separator))) for line in sample)
+        return sum(count >= len(PRODUCT) for count in counts)
+
+    # Spaces also follow commas and stand in names, so they separate only where nothing else does.
+    best = max(SEPARATORS.replace(" ", ""), key=fitness)
+    separator = " " if not fitness(best) and not any(best in line for line in sample) else best
+    return [(number, _split(line, separator)) for number, line in lines]
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error as error:
+        raise MacsimError(f"this is not a table ({error}); give a topology CSV") from None
+    return [_CONTROL.sub(" ", cell).strip() for cell in cells]
 
 
 def _layers(rows: list[tuple[int, list[str]]]) -> Iterator[Gemm]:
@@ -51,7 +72,7 @@ def _layers(rows: list[tuple[int, list[str]]]) -> Iterator[Gemm]:
             cells = _uncommented(typed)
             numbers = sum(map(is_number, cells))
             above_table = columns is None and numbers < (len(PRODUCT) if first_header else 1)
-            if _is_title(cells) or (above_table and not _hides_sizes(cells)):
+            if _is_title(cells, typed) or (above_table and not _hides_sizes(cells)):
                 continue
             if columns is None or not columns.places:
                 columns = Columns.shaped(cells, columns)
@@ -62,7 +83,7 @@ def _layers(rows: list[tuple[int, list[str]]]) -> Iterator[Gemm]:
 def _uncommented(cells: list[str]) -> list[str]:
     kept = []
     for cell in cells:
-        text, *comment = re.split(r"(?:^|\s)(?:#|//)", cell, maxsplit=1)
+        text, *comment = _COMMENT.split(cell, maxsplit=1)
         kept.append(text.strip())
         if comment and (len(kept) > 1 or not text):
             break
@@ -71,8 +92,10 @@ def _uncommented(cells: list[str]) -> list[str]:
     return kept
 
 
-def _is_title(cells: list[str]) -> bool:
-    return not cells or (len(cells) == 1 and not _hides_sizes(cells))
+def _is_title(cells: list[str], typed: list[str]) -> bool:
+    if len(cells) != 1:
+        return not cells
+    return not _hides_sizes(cells) and not any(map(is_number, typed))
 
 
 def _hides_sizes(cells: list[str]) -> bool:
@@ -84,6 +107,10 @@ def _hides_sizes(cells: list[str]) -> bool:
 def _layer(cells: list[str], columns: Columns, unnamed: str) -> Gemm:
     fields = columns.fields(cells)
     name = fields.get("name") or unnamed
+    if name.casefold() in _TOTALS:
+        raise MacsimError(
+            f"{quoted(name)} looks like a row of sums; delete it, or rename the layer"
+        )
     for index, cell in enumerate(cells):
         if cell != name and (_RATIO.fullmatch(cell) or index == columns.places.get("sparsity")):
             _refuse_sparsity(cell)

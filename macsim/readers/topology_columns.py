@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 from macsim.errors import MacsimError
 from macsim.readers.cells import is_number
@@ -39,6 +40,7 @@ _PATTERNS = {field: re.compile(spelling) for field, spelling in _SPELLINGS.items
 _FORMS = "name,M,N,K or name,height,width,filter height,filter width,channels,filters,stride"
 
 
+@lru_cache(maxsize=1024)
 def _field(cell: str) -> str | None:
     word = re.sub(r"[\W_]", "", re.sub(r"\([^()]*\)", "", cell)).casefold()
     return next((f for f, pattern in _PATTERNS.items() if word and pattern.fullmatch(word)), None)
@@ -86,7 +88,7 @@ class Columns:
         start = int(len(cells) not in (len(PRODUCT), len(CONVOLUTION)) or not is_number(cells[0]))
         count = sum(map(is_number, cells[start : start + len(CONVOLUTION)]))
         if count < len(PRODUCT):
-            raise MacsimError(f"this row has {count} sizes; write {_FORMS}, with one separator")
+            raise MacsimError(f"this row has too few sizes; write {_FORMS}, with one separator")
         sizes = PRODUCT if count == len(PRODUCT) else CONVOLUTION
         usual = {field: place for place, field in enumerate(("name",) * start + sizes)}
         named = _places(header)

@@ -33,8 +33,11 @@ def whole_number(text: str, name: str, low: int = 1, high: int = MAX_SIZE) -> in
     """The number in `text`, which must mean the same under either decimal mark."""
     if not text:
         raise MacsimError(f"{name} is missing; give a whole number")
+    marks = marks_of(text)
+    if "e" in text.lower():  # 1.024E+03 has no thousands.
+        marks = [mark for mark in marks if mark in text] or marks
     try:
-        (value,) = {Notation(mark, proven=True).value(text) for mark in marks_of(text)}
+        (value,) = {Notation(mark, proven=True).value(text) for mark in marks}
     except ValueError:
         raise MacsimError(
             f"{name} is {quoted(text)}; write a whole number, in digits only"

@@ -161,7 +161,8 @@ def topology_text(gemms: Sequence[Gemm]) -> str:
 def _name(gemm: Gemm) -> str:
     """Text to a spreadsheet, and one cell to SCALE-Sim, which knows no quotes."""
     name = re.sub(r"[^\w./-]", "_", gemm.name, flags=re.ASCII)
-    return name if name[:1].isalpha() or name.startswith("_") else f"_{name}"
+    # The reader takes a row named Total for a spreadsheet's sums.
+    return name if re.match(r"(?!totals?$)[a-z_]", name, re.IGNORECASE) else f"_{name}"
 
 
 def _group_names(gemm: Gemm) -> list[str]:
