@@ -5,6 +5,8 @@ from macsim.hdl.learning import LearningPerceptron
 from macsim.hdl.learning_axi import AxiLearner
 from macsim.hdl.mac import MacCell
 from macsim.hdl.neuron import StepNeuron
+from macsim.hdl.systolic import SystolicArray
+from macsim.hdl.systolic_engine import SystolicEngine
 from macsim.hdl.vector import VectorEngine
 from macsim.hdl.verilog import to_verilog
 
@@ -14,6 +16,8 @@ __all__ = [
     "LearningPerceptron",
     "MacCell",
     "StepNeuron",
+    "SystolicArray",
+    "SystolicEngine",
     "VectorEngine",
     "to_verilog",
 ]

@@ -1,7 +1,7 @@
 """The units of the output stage. Each takes one neuron a clock, with that neuron's parameters."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from amaranth.hdl import Module, Mux, Value
@@ -17,6 +17,9 @@ from macsim.hdl.rom import read_table
 from macsim.hdl.table import look_up
 from macsim.network import ChannelStage, Requantize, Table, Thresholds
 
+#: Gives the entries of a named table of parameters, for the neuron that came one clock before.
+Fetch: TypeAlias = Callable[[str, Mapping[str, Sequence[int]]], dict[str, Value]]
+
 
 def neuron_signature(format: Format, layers: int) -> wiring.Signature:
     """One neuron's code on its way out. `last` marks a layer's last neuron."""
@@ -31,7 +34,7 @@ def neuron_signature(format: Format, layers: int) -> wiring.Signature:
 
 
 def _requantize(
-    m: Module, stages: Sequence[Requantize], format: Format, x: Value, address: Value
+    m: Module, stages: Sequence[Requantize], format: Format, x: Value, fetch: Fetch
 ) -> Value:
     def column(of: Callable[[Requantize], Any]) -> list[int]:
         return np.concatenate([of(stage) for stage in stages]).tolist()  # type: ignore[no-any-return]
@@ -50,7 +53,7 @@ def _requantize(
         columns["negative_slope"] = negative
 
     # Clock 1: fetch the parameters.
-    entry = read_table(m, "parameters", address, columns)
+    entry = fetch("parameters", columns)
     slope = entry["slope"]
     if "negative_slope" in entry:
         slope = Mux(x < 0, entry["negative_slope"], slope)
@@ -70,7 +73,7 @@ def _requantize(
 
 
 def _thresholds(
-    m: Module, stages: Sequence[Thresholds], format: Format, x: Value, address: Value
+    m: Module, stages: Sequence[Thresholds], format: Format, x: Value, fetch: Fetch
 ) -> Value:
     count, never = max(stage.thresholds.shape[1] for stage in stages), format.max + 1
     rows = [
@@ -84,7 +87,7 @@ def _thresholds(
     columns["bipolar"] = [int(output.bipolar) for output in outputs]
 
     # Clock 1: fetch the thresholds.
-    entry = read_table(m, "thresholds", address, columns)
+    entry = fetch("thresholds", columns)
     # Clock 2: compare.
     reached = [register(m, x >= entry[f"level{k}"], f"reached{k}") for k in range(count)]
     # Clock 3: count.
@@ -94,7 +97,7 @@ def _thresholds(
     return later(m, entry["lowest"], 1, "lowest") + steps
 
 
-def _table(m: Module, stages: Sequence[Table], format: Format, x: Value, address: Value) -> Value:
+def _table(m: Module, stages: Sequence[Table], format: Format, x: Value, fetch: Fetch) -> Value:
     # Layers with the same function share its coefficients.
     tables: list[Table] = []
     numbers = []
@@ -103,15 +106,48 @@ def _table(m: Module, stages: Sequence[Table], format: Format, x: Value, address
         tables += [shared] * (shared not in tables)
         numbers += [tables.index(shared)] * stage.inputs
     # Clock 1: fetch the table's number.
-    return look_up(m, tables, read_table(m, "tables", address, {"number": numbers})["number"], x)
+    return look_up(m, tables, fetch("tables", {"number": numbers})["number"], x)
 
 
 #: Each takes the code as it is after clock 1, and returns the value for the unit's last register.
-_LOGIC: dict[type[ChannelStage], Callable[[Module, Any, Format, Value, Value], Value]] = {
+_LOGIC: dict[type[ChannelStage], Callable[[Module, Any, Format, Value, Fetch], Value]] = {
     Requantize: _requantize,
     Thresholds: _thresholds,
     Table: _table,
 }
+
+
+def _apply(
+    m: Module, unit: Unit, i: Any, o: Any, ahead: dict[str, Value] | None = None, skew: int = 0
+) -> dict[str, Value]:
+    """One lane of `unit`. Returns its parameters, the `ahead` of a lane `skew` clocks behind."""
+    clocks = unit.latency
+    uses = [int(stage is not None) for stage in unit.stages]
+    stages = [stage for stage in unit.stages if stage is not None]
+    format = covering(taken for taken, used in zip(unit.takes, uses, strict=True) if used)
+    entries: dict[str, Value] = {}
+
+    def fetch(name: str, columns: Mapping[str, Sequence[int]]) -> dict[str, Value]:
+        if ahead is None:
+            neurons = sum(stage.inputs for stage in stages)
+            address = counter(m, neurons, i.valid & choose(i.layer, uses), "neuron")
+            entries.update(read_table(m, name, address, columns))
+        else:
+            entries.update({key: later(m, ahead[key], skew, f"passed_{key}") for key in columns})
+        return entries
+
+    code = register(m, i.code, "code_1")
+    result = _LOGIC[unit.kind](m, stages, format, wire(m, code, "x", shape_of(format)), fetch)
+    layer = delay(m, i.layer, clocks - 1, "layer")
+    if not all(uses):
+        result = Mux(choose(layer, uses), result, delay(m, code, clocks - 2, "bypass"))
+    m.d.comb += [
+        o.code.eq(register(m, result, "result", shape_of(unit.output))),
+        o.layer.eq(register(m, layer, f"layer_{clocks}")),
+        o.last.eq(delay(m, i.last, clocks, "last")),
+        o.valid.eq(delay(m, i.valid, clocks, "valid", reset=True)),
+    ]
+    return entries
 
 
 class OutputUnit(wiring.Component):
@@ -136,24 +172,33 @@ class OutputUnit(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        unit, i, clocks = self.unit, self.i, self.unit.latency
-        uses = [int(stage is not None) for stage in unit.stages]
-        stages = [stage for stage in unit.stages if stage is not None]
-        format = covering(taken for taken, used in zip(unit.takes, uses, strict=True) if used)
+        _apply(m, self.unit, self.i, self.o)
+        return m
 
-        neurons = sum(stage.inputs for stage in stages)
-        address = counter(m, neurons, i.valid & choose(i.layer, uses), "neuron")
-        code = register(m, i.code, "code_1")
-        x = wire(m, code, "x", shape_of(format))
-        result = _LOGIC[unit.kind](m, stages, format, x, address)
 
-        layer = delay(m, i.layer, clocks - 1, "layer")
-        if not all(uses):
-            result = Mux(choose(layer, uses), result, delay(m, code, clocks - 2, "bypass"))
-        m.d.comb += [
-            self.o.code.eq(register(m, result, "result", shape_of(unit.output))),
-            self.o.layer.eq(register(m, layer, f"layer_{clocks}")),
-            self.o.last.eq(delay(m, i.last, clocks, "last")),
-            self.o.valid.eq(delay(m, i.valid, clocks, "valid", reset=True)),
-        ]
+class OutputLanes(wiring.Component):
+    """An `OutputUnit` for each of `lanes` streams, which share one memory of parameters.
+
+    Each lane must get the same neurons as the lane before it, exactly `skew` clocks later.
+
+    Ports: `i[lane]` and `o[lane]`, as in `neuron_signature`.
+    """
+
+    i: Any
+    o: Any
+
+    def __init__(self, unit: Unit, lanes: int, skew: int) -> None:
+        self.unit, self.skew = unit, skew
+        super().__init__(
+            {
+                "i": In(neuron_signature(unit.input, len(unit.stages))).array(lanes),
+                "o": Out(neuron_signature(unit.output, len(unit.stages))).array(lanes),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m, ahead = Module(), None
+        for number, (i, o) in enumerate(zip(self.i, self.o, strict=True)):
+            m.submodules[f"lane{number}"] = lane = Module()
+            ahead = _apply(lane, self.unit, i, o, ahead, self.skew)
         return m

@@ -30,6 +30,16 @@ def delay(m: Module, value: Value, clocks: int, name: str, *, reset: bool = Fals
     return value
 
 
+def staggered(
+    m: Module, value: Value, lanes: int, skew: int, name: str, *, reset: bool = False
+) -> list[Value]:
+    """`value` for each of `lanes` lanes, `skew` clocks later for each than for the one before."""
+    values = [value]
+    for lane in range(1, lanes):
+        values.append(delay(m, values[-1], skew, f"lane{lane}_{name}", reset=reset))
+    return values
+
+
 def later(m: Module, value: Value, clocks: int, name: str) -> Value:
     """A table's entry, delayed unless it is a constant."""
     return value if isinstance(value, Const) else delay(m, value, clocks, name)

@@ -10,28 +10,23 @@ import itertools
 from typing import Any
 
 from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
-from amaranth.lib.wiring import In, Out
 
 from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
 from macsim.arch.datapath import covering
-from macsim.errors import MacsimError
 from macsim.hdl.buffers import InputRing, SkidBuffer
-from macsim.hdl.codes import from_port, shape_of, to_port
+from macsim.hdl.codes import from_port, shape_of
+from macsim.hdl.engine import Engine, send
 from macsim.hdl.mac import accumulate
 from macsim.hdl.output import OutputUnit, neuron_signature
 from macsim.hdl.pipeline import choose, counter, delay, index_signal, named, register, wire
-from macsim.hdl.reduction import Reducer
 from macsim.hdl.rom import read_words
 from macsim.hdl.sequencer import Sequencer
 from macsim.network import IntegerNetwork
 
-MAX_MULTIPLIERS = 4096
-MAX_WEIGHT_BITS = 2**25
 
-
-class VectorEngine(wiring.Component):
+class VectorEngine(Engine):
     """Runs `network` on `arch`, with every layer sharing the lanes and the weights in block RAM.
 
     Ports, both `amaranth.lib.stream`s:
@@ -43,41 +38,16 @@ class VectorEngine(wiring.Component):
     For simulations to watch, `accumulators` hold a fold's sums on the clock when `summed` is high.
     """
 
-    i: Any
-    o: Any
-
     def __init__(self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH) -> None:
         self.schedule = schedule = VectorSchedule(network, arch)
-        multipliers = schedule.arch.multipliers
-        bits = sum(plan.busy for plan in schedule.plans) * multipliers * schedule.datapath.w.bits
-        for what, count, most, remedy in (
-            ("multipliers", multipliers, MAX_MULTIPLIERS, "fewer lanes"),
-            ("bits of weights", bits, MAX_WEIGHT_BITS, "narrower weights or a smaller model"),
-        ):
-            if count > most:
-                raise MacsimError(
-                    f"hardware for {schedule.arch} would hold {count:,} {what}, and the limit "
-                    f"is {most:,}; use {remedy}"
-                )
+        weights = sum(plan.busy for plan in schedule.plans) * schedule.arch.multipliers
+        super().__init__(schedule, weights, "fewer lanes")
         self.accumulators = [
             Signal(shape_of(schedule.datapath.acc), name=f"lane{lane}_acc", reset_less=True)
             for lane in range(schedule.arch.lanes)
         ]
         self._advance, self._fold_done = Signal(name="advance"), Signal(name="fold_done")
         self.summed = self._advance & self._fold_done
-        beat = data.ArrayLayout(shape_of(network.input.format), schedule.arch.width)
-        result = data.StructLayout({"code": shape_of(network.output.format), "last": 1})
-        super().__init__({"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))})
-
-    @property
-    def latency(self) -> int:
-        """Clocks from a row's first input beat to its last output beat, both included."""
-        return self.schedule.latency
-
-    @property
-    def cycles_per_row(self) -> int:
-        """Clocks between rows, when neither stream stalls."""
-        return self.schedule.cycles_per_row
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -117,20 +87,8 @@ class VectorEngine(wiring.Component):
             wiring.connect(core, neurons, stage.i)
             neurons = stage.o
         wiring.connect(core, neurons, wiring.flipped(result))
-        code, valid, last = result.code, result.valid & (result.layer == layers - 1), result.last
-        if schedule.reduction:
-            core.submodules.reducer = reducer = Reducer(schedule.reduction, covering(formats[-1:]))
-            m.d.comb += [
-                reducer.i.code.eq(code),
-                reducer.i.valid.eq(valid),
-                reducer.i.last.eq(last),
-            ]
-            code, valid, last = reducer.o.code, reducer.o.valid, reducer.o.last
-        m.d.comb += [
-            skid.i.valid.eq(valid),
-            skid.i.payload.code.eq(to_port(code, schedule.network.output.format)),
-            skid.i.payload.last.eq(last),
-        ]
+        final = result.valid & (result.layer == layers - 1)
+        send(core, schedule, skid.i, result.code, final, result.last)
         return m
 
     def _activations(self, m: Module, address: Value, result: Any) -> list[Value]:

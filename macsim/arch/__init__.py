@@ -1,16 +1,30 @@
 """Architectures, and the schedules that feed both the cycle models and the hardware."""
 
+from macsim.arch.schedule import Schedule
 from macsim.arch.spec import DEFAULT_ARCH, Arch, Systolic, Vector, parse_arch
+from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.arch.timing import LayerTiming, Timing
 from macsim.arch.vector import VectorSchedule
+from macsim.network import IntegerNetwork
 
 __all__ = [
     "DEFAULT_ARCH",
     "Arch",
     "LayerTiming",
+    "Schedule",
     "Systolic",
+    "SystolicSchedule",
     "Timing",
     "Vector",
     "VectorSchedule",
     "parse_arch",
+    "schedule_for",
 ]
+
+
+def schedule_for(network: IntegerNetwork, arch: Arch | str) -> VectorSchedule | SystolicSchedule:
+    """How `network` runs on `arch`, of either kind."""
+    unit = parse_arch(arch)
+    if isinstance(unit, Systolic):
+        return SystolicSchedule(network, unit)
+    return VectorSchedule(network, unit)

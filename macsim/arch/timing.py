@@ -23,14 +23,14 @@ class LayerTiming:
 class Timing:
     """A run of `rows` rows, with input always on offer and output always taken.
 
-    `latency` counts the clocks from a row's first input beat to its last output beat, both
-    included, in an idle engine. `cycles_per_row` is the distance between rows in a busy one.
+    `latency` counts the clocks from the first row's first input beat to its last output beat, both
+    included. `cycles_per_row` is the mean distance between rows in a long run, an int if whole.
     """
 
     arch: str
     rows: int
     latency: int
-    cycles_per_row: int
+    cycles_per_row: float
     layers: tuple[LayerTiming, ...]
 
     @property

@@ -17,13 +17,13 @@ from functools import cached_property
 
 import numpy as np
 
-from macsim.arch.datapath import Datapath, Rule, covering
-from macsim.arch.output import plan_units, reduction_latency
+from macsim.arch.datapath import Rule
+from macsim.arch.schedule import Schedule, two_regions
 from macsim.arch.spec import Vector, parse_arch
-from macsim.arch.timing import LayerTiming, Timing
+from macsim.arch.timing import Timing
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes
-from macsim.network import IntegerNetwork, Layer, MacStage, Reduction
+from macsim.network import IntegerNetwork, Layer, MacStage
 
 
 @dataclass(frozen=True)
@@ -48,40 +48,22 @@ class LayerPlan:
         return self.lead + (self.folds - 1) * self.gap
 
 
-class VectorSchedule:
+class VectorSchedule(Schedule):
     """How `network` runs on a vector unit."""
 
+    arch: Vector
+    kind = "vector unit"
+
     def __init__(self, network: IntegerNetwork, arch: Vector | str) -> None:
-        self.network = network
         unit = parse_arch(arch)
         if not isinstance(unit, Vector):
             raise MacsimError(f"{unit} is not a vector unit; write one such as vector:8")
         self.arch = unit
-        self.layers = network.layers
-        rules = [self._rule(layer.dense) for layer in self.layers]
-        self.datapath = Datapath(
-            covering(layer.dense.mac.x for layer in self.layers),
-            covering(layer.dense.mac.w for layer in self.layers),
-            covering(layer.formats[0] for layer in self.layers),
-            self.arch.width,
-            tuple(dict.fromkeys(rules)),
-        )
-        self.units = plan_units(self.layers)
-        self.output_latency = sum(unit.latency for unit in self.units)
+        super().__init__(network, unit.width)
         #: Clocks from a fold's last beat to its first result: memories, lanes, drain, units.
         self.depth = 1 + self.datapath.latency + 1 + self.output_latency
 
-        last = network.stages[-1]
-        self.reduction = last if isinstance(last, Reduction) else None
-        #: Clocks from the last layer's last result to the row's last output.
-        self.tail = (
-            reduction_latency(last) + network.outputs - 1 if isinstance(last, Reduction) else 0
-        )
-
-        # A layer's outputs replace those of two layers before, so two regions take turns.
-        words = [self._beats(layer) for layer in self.layers[1:]]
-        starts = (0, max(words[0::2], default=0))
-        self.activation_words = starts[1] + max(words[1::2], default=0)
+        starts, self.activation_words = two_regions([self._beats(a) for a in self.layers[1:]])
         self.plans = tuple(
             LayerPlan(
                 folds=-(-layer.neurons // self.arch.lanes),
@@ -91,7 +73,7 @@ class VectorSchedule:
                 gap=max(0, self.arch.lanes - self._beats(layer)),
                 reads=starts[(number - 1) % 2] if number else 0,
                 writes=starts[number % 2],
-                rule=self.datapath.rules.index(rules[number]),
+                rule=self.rules[number],
             )
             for number, layer in enumerate(self.layers)
         )
@@ -99,20 +81,17 @@ class VectorSchedule:
             short := network.outputs - self.cycles_per_row
         ) > 0:  # A row's outputs need a clock each.
             self.plans = (replace(self.plans[0], lead=self.plans[0].lead + short), *self.plans[1:])
-        self.input_beats = self.plans[0].beats
         #: The input ring holds more than a row, so the next row enters as this one is used up.
         self.input_words = 1 << self.input_beats.bit_length()
 
     def _rule(self, stage: MacStage) -> Rule:
-        mac = stage.mac
-        rule = Rule.of(mac, mac.can_overflow(stage.weights, stage.bias))
+        mac, rule = stage.mac, super()._rule(stage)
         if rule.saturates and self.arch.width > 1:
             raise MacsimError(
                 f"layer {stage.name!r} can saturate its {mac.acc} accumulator, so its products "
                 f"must be added one at a time, but {self.arch} adds {self.arch.width} at once; "
                 f"use vector:{self.arch.lanes} or a wider accumulator"
             )
-        rule.check(mac, f"layer {stage.name!r}", "vector unit")
         return rule
 
     def _beats(self, layer: Layer) -> int:
@@ -156,22 +135,11 @@ class VectorSchedule:
         padded = [np.pad(codes, ((0, 0), (0, -codes.shape[1] % lanes))) for codes in layers]
         return np.hstack(padded, dtype=np.int64).reshape(-1, lanes)
 
-    def beats(self, codes: Codes) -> Codes:
-        """Rows of input codes as `[beat][element]`. Each row's last beat repeats a code to fill."""
-        spare = -self.network.inputs % self.arch.width
-        padded = np.pad(codes, ((0, 0), (0, spare)), mode="edge") if spare else codes
-        return padded.reshape(-1, self.arch.width)
-
     @property
     def cycles_per_row(self) -> int:
         return sum(plan.busy + plan.idle for plan in self.plans)
 
-    @property
-    def latency(self) -> int:
-        return self.timing().latency
-
     def timing(self, rows: int = 1) -> Timing:
-        """The closed form of what the cycle model counts."""
         stalls = [rows * plan.idle for plan in self.plans]
         # The first row waits one clock for its first input beat, and for no fold before it.
         fill, flush = 1 - self.plans[0].lead, self.depth + self.plans[-1].last_lanes - 1 + self.tail
@@ -181,14 +149,3 @@ class VectorSchedule:
         layers = self.layer_timings(rows, [rows * plan.busy for plan in self.plans], stalls)
         latency = fill + self.cycles_per_row + flush
         return Timing(str(self.arch), rows, latency, self.cycles_per_row, layers)
-
-    def layer_timings(
-        self, rows: int, busy: list[int], stalled: list[int]
-    ) -> tuple[LayerTiming, ...]:
-        """Each layer's timing, from its counts of busy and stalled clocks."""
-        return tuple(
-            LayerTiming.of(
-                layer.dense.name, rows * layer.dense.weights.size, on, off, self.arch.multipliers
-            )
-            for layer, on, off in zip(self.layers, busy, stalled, strict=True)
-        )

@@ -1,0 +1,66 @@
+"""What every engine for a whole network shares: its ports, its limits and its way out."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Value
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from macsim.arch import Schedule
+from macsim.arch.datapath import covering
+from macsim.errors import MacsimError
+from macsim.hdl.codes import shape_of, to_port
+from macsim.hdl.reduction import Reducer
+
+MAX_MULTIPLIERS = 4096
+MAX_WEIGHT_BITS = 2**25
+
+
+class Engine(wiring.Component):
+    """Takes `schedule.width` input codes a beat on `i`, and gives one output a beat on `o`.
+
+    `fewer` says how to ask for fewer multipliers, and `weights` counts the weight memory's codes.
+    """
+
+    i: Any
+    o: Any
+
+    def __init__(self, schedule: Schedule, weights: int, fewer: str) -> None:
+        bits = weights * schedule.datapath.w.bits
+        for what, count, most, remedy in (
+            ("multipliers", schedule.arch.multipliers, MAX_MULTIPLIERS, fewer),
+            ("bits of weights", bits, MAX_WEIGHT_BITS, "narrower weights or a smaller model"),
+        ):
+            if count > most:
+                raise MacsimError(
+                    f"hardware for {schedule.arch} would hold {count:,} {what}, and the limit "
+                    f"is {most:,}; use {remedy}"
+                )
+        self._schedule, network = schedule, schedule.network
+        beat = data.ArrayLayout(shape_of(network.input.format), schedule.width)
+        result = data.StructLayout({"code": shape_of(network.output.format), "last": 1})
+        super().__init__({"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))})
+
+    @property
+    def latency(self) -> int:
+        """Clocks from a lone row's first input beat to its last output beat, both included."""
+        return self._schedule.latency
+
+    @property
+    def cycles_per_row(self) -> float:
+        """The mean clocks between rows, when neither stream stalls."""
+        return self._schedule.cycles_per_row
+
+
+def send(m: Module, schedule: Schedule, out: Any, code: Value, valid: Value, last: Value) -> None:
+    """Drive the stream `out` with the last layer's results, through any softmax or argmax."""
+    if schedule.reduction:
+        format = covering(schedule.layers[-1].formats[-1:])
+        m.submodules.reducer = reducer = Reducer(schedule.reduction, format)
+        m.d.comb += [reducer.i.code.eq(code), reducer.i.valid.eq(valid), reducer.i.last.eq(last)]
+        code, valid, last = reducer.o.code, reducer.o.valid, reducer.o.last
+    m.d.comb += [
+        out.valid.eq(valid),
+        out.payload.code.eq(to_port(code, schedule.network.output.format)),
+        out.payload.last.eq(last),
+    ]
