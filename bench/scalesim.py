@@ -119,7 +119,8 @@ def main() -> int:
     arguments = parser.parse_args()
     if not arguments.python or not Path(arguments.python).is_file():
         parser.error("give --python: an interpreter that has scalesim==3.0.0 and numpy==2.2.*")
-    arguments.python = os.path.abspath(arguments.python)
+    # Resolving the link would leave the virtual environment.
+    arguments.python = str(Path(arguments.python).absolute())
     os.environ["NUMBA_NUM_THREADS"] = "1"
 
     size = arguments.size

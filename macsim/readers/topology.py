@@ -73,6 +73,8 @@ def _layers(rows: list[tuple[int, list[str]]]) -> Iterator[Gemm]:
             numbers = sum(map(is_number, cells))
             above_table = columns is None and numbers < (len(PRODUCT) if first_header else 1)
             if _is_title(cells, typed) or (above_table and not _hides_sizes(cells)):
+                if above_table and not first_header and len(cells) > len(PRODUCT):
+                    columns = Columns.named(cells)  # A header in other words still names extras.
                 continue
             if columns is None or not columns.places:
                 columns = Columns.shaped(cells, columns)

@@ -52,6 +52,7 @@ def test_products_as_people_save_them(read, text):
     [
         CONV + "c,11,8,3,2,5,6,2,",
         "c,11,8,3,2,5,6,2",
+        "what,y,x,r,s,c,f,u,outputs\nc,11,8,3,2,5,6,2,20",
         CONV + "c,11,8,3,2,5,6,2,2",
         CONV + "c,11,8,3,2,5,6,2,1:1,",
         CONV + "c,11,8,3,2,5,6,2,first layer",

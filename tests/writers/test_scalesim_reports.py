@@ -106,7 +106,8 @@ def test_dram_columns_come_from_the_memory_model():
     found = columns([LayerReport.scalesim(gemm, arch, memory)])
     overall = memory_use(gemm, arch, memory, 47).cycles
     assert (found["Total Cycles"], found["Stall Cycles"]) == ([47], [0])
-    assert found["Total Cycles (incl. prefetch)"] == [overall] and overall >= 91 + 14 + 26
+    assert found["Total Cycles (incl. prefetch)"] == [overall]
+    assert overall >= 91 + 14 + 26
     moved = [found[f"DRAM {name}"] for name in ("IFMAP Reads", "Filter Reads", "OFMAP Writes")]
     assert moved == [[91], [14], [26]]
     assert found["Avg OFMAP SRAM BW"] == [52 / 47]
