@@ -92,20 +92,20 @@ def _read_text(sheet: Sheet) -> NDArray[Any]:
     named = [positions(header, name) for name in _COLUMNS]
     if all(named):
         return _numbers(sheet, rows, [found[0] for found in named])
-    margin = min(next((i for i, cell in enumerate(cells) if cell), 0) for _, cells in rows)
-    if sheet.width - margin == 4 and header and not header[margin]:  # After pandas's index.
-        return _numbers(sheet, rows, range(margin + 1, sheet.width))
-    top = (sheet.skip, header) if header else rows[0]
-    corner, *edge = top[1][margin : sheet.width] or [""]
-    if is_number(corner) or len(edge) < 2 or not all(map(is_number, edge)):
-        return _numbers(sheet, rows, range(margin, sheet.width))
-    w = _numbers(sheet, [top], range(margin + 1, sheet.width))
-    body = _numbers(sheet, rows if header else rows[1:], range(margin, sheet.width))
+    used = [i for i in range(sheet.width) if any(any(cells[i : i + 1]) for _, cells in rows)]
+    if len(used) == 4 and header and not header[used[0]]:  # The first is pandas's index.
+        return _numbers(sheet, rows, used[1:])
+    line, top = (sheet.skip, header) if header else rows[0]
+    corner, *edge = [top[i] for i in used if i < len(top)] or [""]
+    if is_number(corner) or not 2 <= len(edge) == len(set(filter(is_number, edge))):
+        return _numbers(sheet, rows, used)
+    w = _numbers(sheet, [(line, top)], used[1:])
+    body = _numbers(sheet, rows if header else rows[1:], used)
     return np.stack(np.broadcast_arrays(body[:, :1], w, body[:, 1:]), axis=-1).reshape(-1, 3)
 
 
 def _numbers(
-    sheet: Sheet, rows: list[tuple[int, list[str]]], columns: range | list[int]
+    sheet: Sheet, rows: list[tuple[int, list[str]]], columns: list[int]
 ) -> NDArray[np.float64]:
     notation, width = Notation("," if sheet.separator == ";" else ".", proven=False), sheet.width
     table = np.empty((len(rows), len(columns)))

@@ -1,4 +1,6 @@
-"""Pictures of a run on a MAC array. The map of its cells is here, beside the others' names."""
+"""A map of how much each cell of an array works, and the names of a run's other pictures."""
+
+import textwrap
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -51,7 +53,7 @@ def utilization_map(share: ArrayLike, title: str) -> Figure:
         f"mean {_percent(cells.mean())}%, from {_percent(cells.min())}% to {_percent(cells.max())}%"
         + f"; {idle:,} of {cells.size:,} cells never work (grey)" * bool(idle)
     )
-    figure.suptitle(title[:120], fontweight="bold", parse_math=False)
+    figure.suptitle(textwrap.fill(title, 52, max_lines=2), fontweight="bold", parse_math=False)
     figure.supxlabel(summary.capitalize(), size=9)
     return figure
 

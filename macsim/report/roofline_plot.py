@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from macsim.report.timeline_plot import INK, STALL, WORK, short
 
 _MOST_NAMED = 12
-_APART = 0.035  # of the axes: two numbers any nearer would overlap
+_APART = 0.045  # of the axes: two numbers any nearer would overlap
 
 
 def roofline(
@@ -33,19 +33,19 @@ def roofline(
     # A layer that moves nothing has no place on the scale, so it points off the right end.
     reuse = np.where(moved > 0, work / np.maximum(moved, 1), right / 1.2)
 
-    figure = Figure((10, 5.2), dpi=130, layout="constrained")
-    axes, key = figure.subplots(1, 2, width_ratios=(2.1, 1))
+    figure = Figure((10.5, 5.2), dpi=130, layout="constrained")
+    axes, key = figure.subplots(1, 2, width_ratios=(2, 1))
     axes.set(xscale="log", yscale="log", xlim=(left, right))
     axes.set_ylim(min(rate.min(initial=multipliers) / 2.5, multipliers / 10), multipliers * 2)
     _roof(axes, multipliers, bandwidth)
     starved = reuse < (ridge[0] if ridge else 0)
     for chosen, colour, marker, label in (
-        (~starved & (moved > 0), WORK, "o", "under the multipliers' limit"),
-        (starved, STALL, "o", "under DRAM's limit"),
+        (~starved & (moved > 0), WORK, "o", "compute-bound"),
+        (starved, STALL, "o", "memory-bound"),
         (moved == 0, WORK, ">", "no DRAM traffic"),
     ):
         if chosen.any():
-            sizes = 20 + 130 * share[chosen] / share.max()
+            sizes = 25 + 125 * np.sqrt(share[chosen] / share.max())
             dots = reuse[chosen], rate[chosen], sizes, colour
             axes.scatter(*dots, marker=marker, alpha=0.7, edgecolors="white", zorder=3)
             axes.plot([], [], marker, color=colour, label=label)
@@ -95,7 +95,7 @@ def _name(
             str(number), (x, y), (0, -15), textcoords="offset points", ha="center", size=8
         )
         more = f" and {others} more" * bool(others)
-        lines.append((str(number), short(names[layer], 26 - len(more) // 2) + more, total))
+        lines.append((str(number), short(names[layer], 30 - len(more)) + more, total))
     if left.any():
         lines.append(("", f"{left.sum()} more", share[left].sum()))
     cells = [("", "Layer", "Clocks"), *((a, b, f"{total:.1%}") for a, b, total in lines)]

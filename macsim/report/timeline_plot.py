@@ -16,7 +16,7 @@ from macsim.arch.usage import MemoryUse
 CLOSE_UP_FOLDS = 8
 
 WORK, STALL, INK = "#0072b2", "#d55e00", "#333333"
-_LOAD, _DRAIN, _OVERHEAD = "#e69f00", "#009e73", "#c8c8c8"
+_LOAD, _DRAIN, _OVERHEAD = "#f0d020", "#009e73", "#c8c8c8"
 _NAMES_APART = 1 / 55  # of the overview's width
 
 
@@ -74,8 +74,7 @@ def timeline(layers: Sequence[LayerSpan], close_up: int | None = None) -> Figure
     figure = Figure((11, 7.2), dpi=130, layout="constrained")
     above, below = figure.subplots(2, 1, height_ratios=(1, 1.25))
     for axes in (above, below):
-        axes.set_xlabel("Clock")
-        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5]))
         axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
         axes.tick_params(labelsize=9)
         axes.spines[["top", "right"]].set_visible(False)
@@ -109,7 +108,7 @@ def _overview(axes: Axes, layers: Sequence[LayerSpan]) -> None:
     axes.stackplot(edges, heights, colors=[colour for _, colour in parts.values()], linewidth=0)
     wide = cycles > (last - first) / 300
     axes.vlines([*starts[wide], *(starts + cycles)[wide]], 0, 100, "white", linewidth=0.6)
-    axes.set(xlim=(first, last), ylim=(0, 100), ylabel="Share of the layer's clocks, %")
+    axes.set(xlim=(first, last), ylim=(0, 100), xlabel="Clock", ylabel="Share of the layer, %")
     total = cycles.sum()
     _legend(axes, {f"{name}, {n.sum() / total:.1%}": colour for name, (n, colour) in parts.items()})
 
@@ -138,7 +137,7 @@ def _pieces(begin: int, end: int, period: int, waited: list[int]) -> Iterator[tu
 def _folds(axes: Axes, layer: LayerSpan) -> None:
     count = min(layer.folds, CLOSE_UP_FOLDS)
     stalls = [layer.stall(fold) for fold in range(count)]
-    waited = [layer.start + total for total in itertools.accumulate(stalls)]
+    waited = list(itertools.accumulate(stalls))
     phases = {"load": (layer.fill, _LOAD), "stream": (layer.streams, WORK)}
     phases["drain"] = layer.drain, _DRAIN
     for fold, stall in enumerate(stalls):
@@ -156,6 +155,7 @@ def _folds(axes: Axes, layer: LayerSpan) -> None:
     labels = {f"{name}, {length:,}": colour for name, (length, colour) in phases.items() if length}
     _legend(axes, labels | ({"stall": STALL} if any(stalls) else {}))
     axes.set(ylabel="Fold", yticks=range(count), ylim=(max(count, 3) - 0.4, -0.6))
+    axes.set_xlabel("Clocks into the layer")
     axes.margins(x=0.01)
     axes.grid(axis="x", color="#e8e8e8")
     axes.set_axisbelow(True)

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -17,6 +18,11 @@ from macsim.writers.files import Ours, check_file, write_file
 Signals: TypeAlias = Mapping[str, tuple[Format, Codes]]
 _Writer: TypeAlias = Callable[[BinaryIO, range, Signals], None]
 
+_CELL = re.compile(r"(?P<cell>cell(?P<row>[0-9]+)_[0-9]+)_(?P<register>\w+)")
+# How a file of each kind starts. In a table, an array's ports come before its cells.
+_CSV_MARK = re.compile(rb"clock,(rst,s_axis_tvalid,s_axis_tready,issue,|[\w,]*cell0_0_)")
+_VCD_MARK = re.compile(rb"(?s).{0,112}\$version macsim ")
+
 
 def check_trace(path: str | os.PathLike[str]) -> None:
     """Refuse now a path that `write_trace` would refuse later."""
@@ -30,8 +36,8 @@ def write_trace(path: str | os.PathLike[str], clocks: range, signals: Signals) -
 
 def _kind(path: str | os.PathLike[str]) -> tuple[_Writer, Ours]:
     kinds = {
-        ".csv": (_write_csv, b"clock,rst,s_axis_tvalid,s_axis_tready,issue,"),
-        ".vcd": (_write_vcd, b"$version macsim "),
+        ".csv": (_write_csv, _CSV_MARK),
+        ".vcd": (_write_vcd, _VCD_MARK),
     }
     if (suffix := Path(path).suffix.lower()) not in kinds:
         raise MacsimError(f"{path}: a trace is written as .vcd or .csv; end the name in one")
@@ -39,7 +45,7 @@ def _kind(path: str | os.PathLike[str]) -> tuple[_Writer, Ours]:
 
     def ours(existing: Path) -> bool:
         with existing.open("rb") as file:
-            return mark in file.read(128)
+            return mark.match(file.read(2**16)) is not None
 
     return write, ours
 
@@ -50,26 +56,41 @@ def _write_csv(file: BinaryIO, clocks: range, signals: Signals) -> None:
     np.savetxt(file, table, fmt="%d", delimiter=",", header=header, comments="")
 
 
+def _scoped(name: str) -> tuple[tuple[str, ...], str]:
+    """A signal's scope, and its name there. A viewer then lists one cell's registers at a time."""
+    if cell := _CELL.fullmatch(name):
+        return ("macsim", f"row{cell['row']}", cell["cell"]), cell["register"]
+    return ("macsim",), name
+
+
 def _write_vcd(file: BinaryIO, clocks: range, signals: Signals) -> None:
     """The clock has a period of 10 ns, and signals change on its rising edges."""
     from vcd import VCDWriter
 
-    table = np.column_stack([codes for _, codes in signals.values()])
-    changed = np.ones(table.shape, bool)
-    changed[1:] = table[1:] != table[:-1]
     widths = [format.bits for format, _ in signals.values()]
+    columns = [codes for _, codes in signals.values()]
+    table = np.stack(columns, axis=1, dtype=np.uint64, casting="unsafe")
+    table &= np.array([(1 << bits) - 1 for bits in widths], np.uint64)
 
     text = io.TextIOWrapper(file, "ascii", newline="\n")
     version, start = f"macsim {__version__}", 10 * clocks.start
     with VCDWriter(text, "1 ns", date="", version=version, init_timestamp=start) as writer:
         clk = writer.register_var("macsim", "clk", "wire", 1)
         variables = [
-            writer.register_var("macsim", name, "wire", bits)
+            writer.register_var(*_scoped(name), "wire", bits)
             for name, bits in zip(signals, widths, strict=True)
         ]
-        for clock, row, changes in zip(clocks, table, changed, strict=True):
-            writer.change(clk, 10 * clock, 1)
-            for k in np.flatnonzero(changes).tolist():
-                writer.change(variables[k], 10 * clock, int(row[k]) % (1 << widths[k]))
-            writer.change(clk, 10 * clock + 5, 0)
+        if clocks:
+            for variable, code in zip([clk, *variables], [1, *table[0].tolist()], strict=True):
+                writer.change(variable, start, code)
+            writer.change(clk, start + 5, 0)
+
+    # The later clocks are written a whole one at a time, which is several times faster.
+    heads = ["b" * (bits > 1) for bits in widths]
+    tails = [f"{' ' * (variable.size > 1)}{variable.ident}\n" for variable in variables]
+    for clock, before, row in zip(clocks[1:], table, table[1:], strict=False):
+        changed = np.flatnonzero(row != before)
+        pairs = zip(changed.tolist(), row[changed].tolist(), strict=True)
+        lines = "".join([f"{heads[k]}{code:b}{tails[k]}" for k, code in pairs])
+        text.write(f"#{10 * clock}\n1{clk.ident}\n{lines}#{10 * clock + 5}\n0{clk.ident}\n")
     text.detach()

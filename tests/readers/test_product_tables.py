@@ -19,6 +19,7 @@ SAVERS = {
     "numbered.csv": lambda path: pd.DataFrame(TABLE).to_csv(path, index=False),
     "codes_on_the_edges.csv": LABELLED.to_csv,
     "named_corner.csv": lambda path: LABELLED.to_csv(path, index_label="x\\w", sep=";"),
+    "empty_column.csv": lambda path: np.savetxt(path, ROWS, "%d,,%d,%d"),
     "rows.csv": lambda path: ROWS.to_csv(path, index=False),
     "bare_rows.tsv": lambda path: ROWS.to_csv(path, index=False, header=False, sep="\t"),
     "reordered.csv": lambda path: (
@@ -54,8 +55,9 @@ def test_raw_tables(tmp_path, signed):
         ("t.csv", b"x,w,product\n0,0,0\n0,1,0x1f\n", "line 3, column 3: '0x1f' is not a whole"),
         ("t.csv", b"x,w,product\n0,0,0\n0,1,0\n1,0\n", "line 4 has 2 cell"),
         ("t.csv", b"0,0\n0,1.5\n", "line 2, column 2"),
+        ("t.csv", b",0,0,0\n0,1,2,3\n0,2,4,6\n0,3,6,9\n", "line 1, column 1"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_files(tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)
