@@ -52,7 +52,7 @@ def roofline(
     if len(shown):
         figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     key.set_axis_off()
-    _name(axes, key, [names[i] for i in shown], np.column_stack([reuse, rate]), share)
+    _name(axes, key, [names[i] for i in shown.tolist()], np.column_stack([reuse, rate]), share)
 
     axes.set(xlabel="MACs a byte of DRAM traffic", ylabel="MACs a clock")
     for axis in (axes.xaxis, axes.yaxis):
@@ -82,7 +82,7 @@ def _name(
     """Number the longest layers, and list them. Those too near to tell apart share a number."""
     ends = np.log([axes.get_xlim(), axes.get_ylim()])
     places = np.log(points) / (ends[:, 1] - ends[:, 0])
-    left, groups = np.ones(len(names), bool), []
+    left, groups = np.ones(len(names), bool), list[tuple[float, int, int]]()
     while left.any() and len(groups) < _MOST_NAMED:
         longest = int(np.argmax(share * left))
         near = left & (np.hypot(*(places - places[longest]).T) < _APART)

@@ -21,6 +21,7 @@ MARK = '<meta name="generator" content="macsim stepper'
 
 _CELL = re.compile(r"(?:cell([0-9]+)_|lane)([0-9]+)_(\w+)")
 _PORT = re.compile(r"(left|top|bias|x|y)_?([0-9]+)")
+_FLAG = re.compile(r"en|rst|issue|first|load|swap|\w*(valid|ready|last)")
 
 # What travels along the rows, what travels down the columns, and what stays.
 _FLOWS = {
@@ -93,7 +94,7 @@ def _layout(arch: Arch, trace: "Trace") -> dict[str, Any]:
         elif (port := _PORT.fullmatch(name)) and port[1] in sides:
             edge, index = edges[sides[port[1]]], int(port[2]) * (flow != "vector")
             place = edge[index] if index < len(edge) else controls
-        flag = (format.min, format.max) == (0, 1) and not re.match(r"[xwy]|left|top|prod", label)
+        flag = format.bits == 1 and _FLAG.fullmatch(label) is not None
         # As wide as its longest code, so that nothing moves from clock to clock.
         digits = max(len(str(code)) for code in (trace[name].min(), trace[name].max()))
         place.append(

@@ -87,7 +87,7 @@ def _write_vcd(file: BinaryIO, clocks: range, signals: Signals) -> None:
 
     # The later clocks are written a whole one at a time, which is several times faster.
     heads = ["b" * (bits > 1) for bits in widths]
-    tails = [f"{' ' * (variable.size > 1)}{variable.ident}\n" for variable in variables]
+    tails = [f"{' ' * (bits > 1)}{variables[k].ident}\n" for k, bits in enumerate(widths)]
     for clock, before, row in zip(clocks[1:], table, table[1:], strict=False):
         changed = np.flatnonzero(row != before)
         pairs = zip(changed.tolist(), row[changed].tolist(), strict=True)
