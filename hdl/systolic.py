@@ -8,7 +8,7 @@ from macsim.arch.datapath import Datapath
 from macsim.arch.spec import Systolic
 from macsim.arch.systolic import ArrayTiming, systolic
 from macsim.arch.systolic_cell import CellPlan
-from macsim.errors import MacsimError
+from macsim.errors import whole
 from macsim.fixed import Format, Mac
 from macsim.hdl.codes import from_port, shape_of
 from macsim.hdl.pipeline import delay, index_signal, named, register, wire
@@ -66,11 +66,11 @@ class SystolicArray(wiring.Component):
         self.arch = arch = systolic(arch)
         self.datapath = Datapath.of(mac, depth, "SystolicArray") if isinstance(mac, Mac) else mac
         self.timing = ArrayTiming(arch, self.datapath.rescales)
-        if not isinstance(steps, int) or steps < 0:
-            raise MacsimError(f"`steps` counts the beats in a fold, so it cannot be {steps!r}")
-        self.steps = 0 if self.timing.keeps_sums else steps
+        self.steps = whole(steps, "steps", 0) * (not self.timing.keeps_sums)
         self.plan = plan = CellPlan(arch, self.datapath)
-        self._ports = {"x": mac.x, "w": mac.w}
+        operands = {"x": mac.x, "w": mac.w}
+        #: Of the codes on `left` and `top`.
+        self.formats = {"left": operands[plan.left], "top": operands[plan.top]}
 
         def vector(format: Format, count: int) -> data.ArrayLayout:
             return data.ArrayLayout(shape_of(format), count)
@@ -78,9 +78,9 @@ class SystolicArray(wiring.Component):
         flags = ["first", "last"] + ([] if self.timing.keeps_sums else ["load", "swap"])
         super().__init__(
             {
-                "left": In(vector(self._ports[plan.left], arch.rows)),
+                "left": In(vector(self.formats["left"], arch.rows)),
                 "rows": In(range(arch.rows + 1)),
-                "top": In(vector(self._ports[plan.top], arch.columns)),
+                "top": In(vector(self.formats["top"], arch.columns)),
                 "columns": In(range(arch.columns + 1), init=arch.columns),
                 "bias": In(vector(self.format, arch.columns)),
                 **{flag: In(1) for flag in flags},
@@ -102,11 +102,12 @@ class SystolicArray(wiring.Component):
         """Clocks from a beat with `last` to its first `y`."""
         return self.timing.latency
 
-    def _skew(self, m: Module, name: str, codes: data.View, count: Value) -> list[Value]:
+    def _skew(self, m: Module, port: str, count: Value) -> list[Value]:
         """Element `k` of an operand's port, `k` clocks later, or 0 if it is not taken."""
+        name, codes = getattr(self.plan, port), getattr(self, port)
         shape, skewed = shape_of(self.plan.operands[name]), []
         for k in range(len(codes)):
-            code = Mux(count > k, from_port(codes[k], self._ports[name]), 0)
+            code = Mux(count > k, from_port(codes[k], self.formats[port]), 0)
             skewed.append(delay(m, wire(m, code, f"{name}{k}", shape), k, f"{name}{k}"))
         return skewed
 
@@ -121,7 +122,7 @@ class SystolicArray(wiring.Component):
         late = self.timing.stages
         counts = self._down_the_left(m, "rows", self.rows, late, reset=True)
         edge = {
-            self.plan.left: self._skew(m, self.plan.left, self.left, self.rows),
+            self.plan.left: self._skew(m, "left", self.rows),
             "valid": [count > r for r, count in enumerate(counts)],
         }
         if "rule" in self.plan.registers:
@@ -139,7 +140,7 @@ class SystolicArray(wiring.Component):
     def _top_edge(self, m: Module, beat: Value) -> Edge:
         name, keeps_sums = self.plan.top, self.timing.keeps_sums
         names, edge = ("w", "bias") if keeps_sums else (f"{name}_pass", "acc"), []
-        for c, code in enumerate(self._skew(m, name, self.top, self.columns)):
+        for c, code in enumerate(self._skew(m, "top", self.columns)):
             bias = Mux(beat & self.first, self.bias[c], 0)
             bias = wire(m, bias, f"bias{c}", shape_of(self.format))
             bias = delay(m, bias, self.timing.stages + c + (not keeps_sums), f"bias{c}")
