@@ -86,6 +86,10 @@ class SystolicSchedule(Schedule):
         )
         #: The most beats whose partial sums wait for the next fold.
         self.partial_sums = max((plan.steps for plan in plans if plan.folds > 1), default=0)
+        #: The clocks of a batch on which the array gives sums.
+        self.sums_per_batch = sum(
+            plan.passes * (plan.steps if self.array.lead else self.burst) for plan in plans
+        )
 
         first, last, trail = self.plans[0], self.plans[-1], (self.batch - 1) * self.skew
         clocks = sum(plan.clocks for plan in self.plans)
