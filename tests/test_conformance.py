@@ -3,12 +3,14 @@
 A new stage joins by a line in `tests/networks.py`, and a new architecture by one in `ARCHS`.
 """
 
+import itertools
+
 import numpy as np
 import pytest
 
 import macsim as ms
-from macsim.arch import VectorSchedule
-from macsim.flow.designs import VectorDesign
+from macsim.arch import schedule_for
+from macsim.flow.designs import design_for
 from macsim.flow.progress import silent
 from macsim.flow.simulators import SIMULATORS
 from macsim.flow.stimulus import extreme_rows, tie_rows
@@ -19,6 +21,11 @@ from tests.networks import CHAINS, network, rows_for
 ARCHS = ["vector:1", "vector:3", "vector:4x3", "vector:17x8"]
 SATURATING = ("saturating", "symmetric")  # An adder tree refuses these.
 CASES = [(n, arch) for n in CHAINS for arch in ARCHS if n not in SATURATING or "x" not in arch]
+ARRAYS = [
+    f"systolic:{s}:{flow}" for s in ("3x2", "2x5", "1x1", "4x4") for flow in ("os", "ws", "is")
+]
+LARGE = ["systolic:20x17:os:p0", "systolic:17x20:ws:p3", "systolic:5x33:is:p2"]
+ARRAY_CASES = [(name, arch) for name in CHAINS for arch in ARRAYS + LARGE]
 
 
 def rows_and_outputs(net, count):
@@ -34,13 +41,13 @@ def test_kernels(name):
     assert np.array_equal(net.run_codes(codes), expected)
 
 
-@pytest.mark.parametrize(("name", "arch"), CASES)
+@pytest.mark.parametrize(("name", "arch"), CASES + ARRAY_CASES)
 def test_cycle_model(name, arch):
     net = ms.Network.of(network(name))
     codes, expected = rows_and_outputs(net, 50)
     result = ms.simulate(net, net.input.decode(codes), arch)
     assert np.array_equal(result.codes, expected)
-    assert result.layers == VectorSchedule(net, arch).timing(len(codes)).layers
+    assert result.layers == schedule_for(net, arch).timing(len(codes)).layers
 
 
 def hardware_cases():
@@ -50,13 +57,19 @@ def hardware_cases():
             yield "amaranth", name, arch
         if number % 7 == 0:  # Each of these compiles C++.
             yield "verilator", name, arch
+    # Each network meets each dataflow in both simulators, on shapes that take turns.
+    for number, (name, flow) in enumerate(itertools.product(CHAINS, range(3))):
+        yield "icarus", name, ARRAYS[3 * (number % 4) + flow]
+        yield "amaranth", name, ARRAYS[3 * (number % 2) + flow]
+        if number % 16 == 7:
+            yield "verilator", name, ARRAYS[flow]
 
 
 @pytest.mark.parametrize(("simulator", "name", "arch"), list(hardware_cases()))
 def test_hardware(tool, simulator, name, arch):
     for program in SIMULATORS[simulator].missing():
         tool(program)
-    design = VectorDesign(network(name), arch, "macsim_top")
+    design = design_for(network(name), arch, "macsim_top")
     codes, expected = rows_and_outputs(design.network, 3)
     vectors, modelled = design.vectors(Answers.of(design.network, codes, golden.apply))
     assert np.array_equal(modelled, expected)

@@ -171,6 +171,15 @@ class SystolicSchedule(Schedule):
         """The bias memory, `[word][column]`. Under `is` a word is one bias, for every column."""
         return self._by_column([layer.dense.bias[None].astype(np.int64) for layer in self.layers])
 
+    @cached_property
+    def empty_sums(self) -> list[Codes]:
+        """Each layer's sums in a lane that holds no row: its biases, within their limits."""
+        sums = []
+        for layer, plan in zip(self.layers, self.plans, strict=True):
+            rule, bias = self.datapath.rules[plan.rule], layer.dense.bias.astype(np.int64)
+            sums.append(bias.clip(*rule.limit.limits(rule.overflow)) if rule.limit else bias)
+        return sums
+
     def sums(self, layers: Sequence[Codes]) -> Codes:
         """A batch's `[lane][neuron]` of each layer as the array gives them, `[clock][place]`."""
         tiles = np.concatenate([self.by_pass(sums) for sums in layers], dtype=np.int64)

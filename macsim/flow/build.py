@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from macsim.flow.designs import Design, Hardware, VectorDesign
+from macsim.flow.designs import Design, Hardware, StreamDesign
 from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
@@ -110,7 +110,7 @@ def build(
     report = workload.report(diagnose=True) | (extra or {})
     codes = None if workload.x is None else network.encode(workload.x)
     stepped = None
-    if isinstance(design, VectorDesign):
+    if isinstance(design, StreamDesign):
         timing = design.schedule.timing()
         if codes is not None:
             run = step_rows(design.schedule, codes, progress)

@@ -1,6 +1,7 @@
 # amaranth: UnusedElaboratable=no
 """A network as hardware: its component, its Verilog, and the testbench that checks it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
@@ -12,15 +13,23 @@ from typing import Any
 import jinja2
 import numpy as np
 from amaranth.hdl import Value
-from numpy.typing import NDArray
 
-from macsim.arch import Vector
-from macsim.cycle import Traffic, run_vector
+from macsim.arch import (
+    Arch,
+    Schedule,
+    Systolic,
+    SystolicSchedule,
+    Vector,
+    VectorSchedule,
+    parse_arch,
+)
+from macsim.cycle import Run, Traffic, run_engine
+from macsim.cycle.systolic_engine import SystolicRun
 from macsim.cycle.traffic import M_VALID
 from macsim.fixed.arrays import Codes
 from macsim.flow.replay import combinational_checks, stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
-from macsim.hdl import AxiStream, StepNeuron, VectorEngine
+from macsim.hdl import AxiStream, StepNeuron, SystolicEngine, VectorEngine
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
 
@@ -105,15 +114,19 @@ class Design(Hardware):
         """Vectors for these rows, and the cycle model's outputs under the same traffic."""
 
 
-class VectorDesign(Design):
+class StreamDesign(Design):
+    """An engine behind AXI4-Stream ports."""
+
     clocked = True
     testbench = "stream_tb.v"
+    #: Whether the sums after a reset are those of the start again.
+    sums_repeat = True
 
-    def __init__(self, network: IntegerNetwork, arch: Vector | str, name: str) -> None:
-        super().__init__(network, name)
-        engine = VectorEngine(network, arch)
-        self.top, self.schedule = AxiStream(engine), engine.schedule
-        self.clocks_per_row = self.schedule.cycles_per_row
+    def __init__(self, engine: VectorEngine | SystolicEngine, name: str) -> None:
+        self.schedule: Schedule = engine.schedule
+        super().__init__(self.schedule.network, name)
+        self.top = AxiStream(engine)
+        self.clocks_per_row = math.ceil(self.schedule.cycles_per_row)
         self.multipliers = self.schedule.arch.multipliers
 
     @property
@@ -122,36 +135,46 @@ class VectorDesign(Design):
         shape = "-".join(map(str, [network.inputs, *(one.neurons for one in network.layers)]))
         return (
             f"A {shape} network on {schedule.arch}, with AXI4-Stream ports.\n"
-            f"In: {schedule.input_beats} beats a row, {schedule.arch.width} x "
+            f"In: {schedule.input_beats} beats a row, {schedule.width} x "
             f"{network.input.format} each. Out: {network.outputs} beats, {network.output.format}.\n"
-            f"A row takes {schedule.latency} clocks, and one can start every "
-            f"{schedule.cycles_per_row}. The reset is synchronous and active high."
+            f"{self._pace} The reset is synchronous and active high."
         )
+
+    @property
+    @abstractmethod
+    def _pace(self) -> str:
+        """A sentence on its latency and throughput."""
+
+    @abstractmethod
+    def _sums(self, answers: Answers, run: Run) -> Codes:
+        """What the engine's `accumulators` hold on each clock of `run` when `summed` is high."""
 
     def vectors(self, answers: Answers) -> tuple[Vectors, Codes]:
         schedule, latency, codes = self.schedule, self.schedule.latency, answers.codes
         # One reset lands in the middle of the first row, and one while an output is on offer.
         traffic = Traffic.random(0, latency, resets=(latency // 2,))
-        pins = run_vector(schedule, codes[:2], traffic, pins=True).pins
+        pins = run_engine(schedule, codes[: 2 * schedule.batch], traffic, pins=True).pins
         offers = np.flatnonzero(pins & M_VALID)
         offers = offers[offers > latency // 2][: self.network.outputs]
         traffic = replace(
             traffic, resets=(*traffic.resets, *offers[len(offers) // 2 :][:1].tolist())
         )
-        run = run_vector(schedule, codes, traffic, pins=True)
-        return self.vectors_of(answers, run.pins), run.codes
+        run = run_engine(schedule, codes, traffic, pins=True)
+        return self.vectors_of(answers, run), run.codes
 
     def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
-        return stream_checks(context, self.top, vectors, reset, self.network.outputs)
+        beats = self.network.outputs
+        return stream_checks(context, self.top, vectors, reset, beats, self.sums_repeat)
 
-    def vectors_of(self, answers: Answers, pins: NDArray[np.uint8]) -> Vectors:
+    def vectors_of(self, answers: Answers, run: Run) -> Vectors:
+        """Vectors under the traffic of `run`, which recorded its pins."""
         network, schedule = self.network, self.schedule
         outputs = answers.outputs.reshape(-1, 1)
         return Vectors(
             Words.of(schedule.beats(answers.codes), network.input.format),
             Words.of(outputs, network.output.format, self.ports["m_axis_tdata"]),
-            pins,
-            Words.of(schedule.folds(answers.sums), schedule.datapath.acc),
+            run.pins,
+            Words.of(self._sums(answers, run), schedule.datapath.acc),
         )
 
     @property
@@ -159,10 +182,69 @@ class VectorDesign(Design):
         return super().interface | {
             "in_beats": self.schedule.input_beats,
             "out_beats": self.network.outputs,
-            "lanes": self.schedule.arch.lanes,
-            "width": self.schedule.arch.width,
+            "lanes": len(self.top.engine.accumulators),
+            "width": self.schedule.width,
             "sum_bits": self.schedule.datapath.acc.bits,
+            "systolic": isinstance(self, SystolicDesign),
+            "batch": self.schedule.batch,
+            "lone_latency": self.schedule.latency,
+            "pace": round(self.schedule.cycles_per_row, 2),
         }
+
+
+class VectorDesign(StreamDesign):
+    schedule: VectorSchedule
+
+    def __init__(self, network: IntegerNetwork, arch: Vector | str, name: str) -> None:
+        super().__init__(VectorEngine(network, arch), name)
+
+    @property
+    def _pace(self) -> str:
+        return (
+            f"A row takes {self.schedule.latency} clocks, and one can start every "
+            f"{self.schedule.cycles_per_row}."
+        )
+
+    def _sums(self, answers: Answers, run: Run) -> Codes:
+        return self.schedule.folds(answers.sums)
+
+
+class SystolicDesign(StreamDesign):
+    schedule: SystolicSchedule
+    sums_repeat = False  # The traffic decides which rows share a batch.
+
+    def __init__(self, network: IntegerNetwork, arch: Systolic | str, name: str) -> None:
+        super().__init__(SystolicEngine(network, arch), name)
+        # Random traffic leaves batches short, and a cell has more registers than a lane.
+        self.clocks_per_row = max(self.clocks_per_row, self.schedule.flow.period // 2)
+        self.multipliers = 3 * self.multipliers + 4 * self.schedule.batch
+
+    @property
+    def _pace(self) -> str:
+        schedule = self.schedule
+        return (
+            f"A lone row takes {schedule.latency} clocks. In batches of {schedule.batch}, rows "
+            f"take {round(schedule.cycles_per_row, 2)} clocks each.\n"
+            "A shorter batch starts when the input pauses."
+        )
+
+    def _sums(self, answers: Answers, run: Run) -> Codes:
+        schedule, words = self.schedule, []
+        assert isinstance(run, SystolicRun)
+        for row, lane, rows, given in run.batches.tolist():
+            layers = [np.tile(empty, (schedule.batch, 1)) for empty in schedule.empty_sums]
+            for batch, sums in zip(layers, answers.sums, strict=True):
+                batch[lane : lane + rows] = sums[row : row + rows]
+            words.append(schedule.sums(layers)[:given])
+        return np.concatenate(words)
+
+
+def design_for(network: IntegerNetwork, arch: Arch | str, name: str) -> StreamDesign:
+    """`network` on an engine of either kind."""
+    unit = parse_arch(arch)
+    if isinstance(unit, Systolic):
+        return SystolicDesign(network, unit, name)
+    return VectorDesign(network, unit, name)
 
 
 class NeuronDesign(Design):

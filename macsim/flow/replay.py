@@ -27,7 +27,7 @@ async def combinational_checks(context: Any, top: Any, vectors: Vectors) -> Asyn
 
 
 async def stream_checks(
-    context: Any, top: Any, vectors: Vectors, reset: Value, beats: int
+    context: Any, top: Any, vectors: Vectors, reset: Value, beats: int, sums_repeat: bool
 ) -> AsyncIterator[str]:
     """For each clock, what is wrong with it, or an empty string."""
     assert vectors.pins is not None
@@ -65,7 +65,7 @@ async def stream_checks(
         sent += pins & (S_VALID | S_READY) == S_VALID | S_READY
         received += pins & (M_VALID | M_READY) == M_VALID | M_READY
         if pins & RESET:
-            sent = received = folds = 0
+            sent, received, folds = 0, 0, 0 if sums_repeat else folds
 
 
 def replay(

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from macsim.arch import Vector
+from macsim.arch import Arch
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed.arrays import Codes
 from macsim.flow import stimulus
-from macsim.flow.designs import Design, VectorDesign
+from macsim.flow.designs import Design, design_for
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
 from macsim.flow.simulators import AMARANTH, ICARUS, VERILATOR, Simulator, choose_simulator
@@ -143,15 +143,15 @@ def verify(
 
 
 def run_hardware(
-    network: IntegerNetwork, codes: ArrayLike, arch: Vector | str, progress: Progress
+    network: IntegerNetwork, codes: ArrayLike, arch: Arch | str, progress: Progress
 ) -> Codes:
     """The codes that the simulated hardware puts out, each checked against the kernels'."""
-    design = VectorDesign(network, arch, DEFAULT_NAME)
+    design = design_for(network, arch, DEFAULT_NAME)
     rows = as_rows(network.input.format.check(codes, "x"), network.inputs)
     run = step_rows(design.schedule, rows, progress, pins=True)
     answers = Answers.of(network, rows, apply)
     if len(rows):
-        vectors = design.vectors_of(answers, run.pins)
+        vectors = design.vectors_of(answers, run)
         _, first = choose_simulator("auto", ICARUS.seconds(design, len(rows))).run(
             design, vectors, progress
         )
