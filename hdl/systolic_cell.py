@@ -12,10 +12,10 @@ from macsim.hdl.pipeline import choose, wire
 _RESET = ("valid", "load", "swap")
 
 
-class SystolicCell(Elaboratable):  # type: ignore[misc]
+class SystolicCell(Elaboratable):
     """The registers of `plan`, in `registers`.
 
-    `left` and `above` are its inputs, each under the name of the neighbour's register that it takes.
+    `left` and `above` are its inputs, each under the name of the register that drives it.
     """
 
     def __init__(self, plan: CellPlan) -> None:

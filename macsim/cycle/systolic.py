@@ -187,7 +187,9 @@ def run_gemm(
         tables = [np.zeros((len(ticks), len(names)), np.int64) for names in (inner, signals)]
         advance(int(ticks[0]) if len(ticks) else 0)
         run_and_record(cells, grid, job, feed, places(plan), tables[0], tables[1])
-        seen = {"en": (FLAG, 1 - feed.stalls[clocks % len(feed.stalls)].astype(np.int64))}
+        seen: dict[str, tuple[Format, Codes]] = {
+            "en": (FLAG, 1 - feed.stalls[clocks % len(feed.stalls)].astype(np.int64))
+        }
         for names, table in ((signals, tables[1]), (inner, tables[0])):
             columns = (table if len(ticks) == len(clocks) else table[rows]).T
             for (name, format), column in zip(names.items(), columns, strict=True):

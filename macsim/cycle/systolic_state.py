@@ -14,6 +14,7 @@ A product's pipeline is a delay line too, so the model multiplies when the produ
 adder. `live` and `shadow` therefore run `stages + 1` ticks late, which `observe` makes up for.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +26,13 @@ from macsim.arch.spec import Systolic
 from macsim.arch.systolic import ArrayTiming
 from macsim.cycle.lanes import GROUP
 from macsim.fixed import Format
+from macsim.fixed.formats import MAX_BITS
 from macsim.fixed.modes import rounding_offsets
 from macsim.kernels.step import aligned_zeros
 
 #: The flags of a beat.
 FIRST, LAST, LOAD, SWAP = 1, 2, 4, 8
-#: How cells add: exactly, all by one rule, or each by its own rule and with its own defects.
+#: How the cells of a row with no stuck bit add: exactly, all by one rule, or one by one.
 EXACT, ALIKE, APART = range(3)
 #: The registers that can have stuck bits, in the order of `Defects.registers`.
 X, W, PRODUCT, ACC = range(4)
@@ -87,6 +89,7 @@ class Cells(NamedTuple):
     rules: NDArray[np.void]
     table: NDArray[np.int64]
     stuck: NDArray[np.int64]  #: `[cell][register]`: the stuck bits, then their values
+    faulty: NDArray[np.int64]  #: `[r]`: whether any of the row's cells has some
     spans: NDArray[np.int64]  #: `[register]`: its lowest code, then the mask of its bits
 
 
@@ -98,9 +101,22 @@ def _padded(count: int) -> int:
     return -(-count // GROUP) * GROUP
 
 
+def _mode(datapath: Datapath, defects: Defects) -> int:
+    rule, *others = datapath.rules
+    if others or defects.products is not None:
+        return APART
+    if not defects:
+        return EXACT if rule == Rule() else ALIKE
+    # Idle cells add 0 when all are alike, which must leave even a damaged sum as it is.
+    whole = datapath.acc.min, datapath.acc.max
+    return APART if rule.limit and rule.limit.limits(rule.overflow) != whole else ALIKE
+
+
 def _rules(datapath: Datapath) -> NDArray[np.void]:
-    rules = np.zeros(len(datapath.rules), RULE)
+    rules, acc = np.zeros(len(datapath.rules), RULE), datapath.acc
     for number, rule in enumerate(datapath.rules):
+        if rule.limit is None and acc.bits < MAX_BITS:
+            rule = replace(rule, limit=acc, overflow="wrap")
         limits = rule.limit.limits(rule.overflow) if rule.limit else (-(2**63), 2**63 - 1)
         rules[number] = (
             *(max(0, -rule.shift), max(0, rule.shift)),
@@ -121,6 +137,7 @@ def _damage(arch: Systolic, datapath: Datapath, defects: Defects) -> dict[str, N
     return {
         "table": np.zeros(0, np.int64) if table is None else table.astype(np.int64).ravel(),
         "stuck": stuck.view(np.int64).ravel(),
+        "faulty": stuck.any(axis=(1, 2, 3)).astype(np.int64),
         "spans": np.array(spans, np.uint64).view(np.int64).ravel(),
     }
 
@@ -135,7 +152,6 @@ def power_up(
     slide = 1 << _padded(rows + stride + timing.stages + 2).bit_length()
     sums = 1 << (rows - 1).bit_length()
     damage = _damage(arch, datapath, defects)
-    alike = len(datapath.rules) == 1 and not defects
     grid = Grid(
         rows=rows,
         columns=arch.columns,
@@ -146,7 +162,7 @@ def power_up(
         stages=timing.stages,
         latency=timing.latency,
         burst=timing.burst,
-        mode=APART if not alike else EXACT if datapath.rules == (Rule(),) else ALIKE,
+        mode=_mode(datapath, defects),
         mask=ring - 1,
         sums_mask=sums - 1,
         slide=slide,

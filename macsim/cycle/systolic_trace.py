@@ -68,7 +68,7 @@ def observe(a: Cells, g: Grid, tick: int, where: NDArray[np.int64], row: Any) ->
             load = a.beats[edge - 2 * r - c & g.mask].flags & LOAD != 0
             top = passing if g.keeps_sums else shadow if swap else top
             shadow = passing if load else shadow
-            term = product(a, g, cell, a.lines[line + ago] + 0, top)
+            term = product(a, g, cell, a.faulty[r], a.lines[line + ago] + 0, top)
             if ago > g.pipeline:
                 _put(row, at, where, _ROUNDED, rescaled(a.rules[beat.rule], term))
             elif ago:

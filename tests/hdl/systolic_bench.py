@@ -1,4 +1,4 @@
-"""Replays a trace's input ports on a SystolicArray, and reads back every register on every clock."""
+"""Replays input ports on a SystolicArray, and reads back every register on every clock."""
 
 import subprocess
 

@@ -78,7 +78,7 @@ def one_clock(state, g, tick, beat, codes, where, registers, y):
 
 
 def irregular(rng, timing, steps, clocks):
-    """Rows, columns, flags and rule for folds with bubbles, each as close as it may come or near."""
+    """Rows, columns, flags and rule for folds with bubbles, at or near their least distances."""
     arch, ports = timing.arch, np.zeros((clocks + 200, 4), np.int64)
     ports[:, 1], ports[:, 3] = rng.integers(arch.columns + 1, size=len(ports)), 2
     loaded = now = 0
