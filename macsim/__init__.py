@@ -22,6 +22,12 @@ _HOMES = {
     "macsim.flow.export": ("export",),
     "macsim.flow.network": ("Network",),
     "macsim.flow.simulate": ("simulate",),
+    "macsim.flow.topology": ("simulate_topology",),
+    "macsim.arch.gemm": ("Gemm", "Window"),
+    "macsim.arch.memory": ("Memory",),
+    "macsim.arch.energy": ("EnergyTable",),
+    "macsim.arch.defects": ("Fault",),
+    "macsim.report.pictures": ("pictures",),
     "macsim.flow.loading": ("load",),
     "macsim.timing.suite": ("bench",),
     "macsim.training.perceptron": ("Perceptron",),
@@ -37,6 +43,11 @@ if TYPE_CHECKING:
     from macsim.api import build as build
     from macsim.api import convert as convert
     from macsim.api import neuron as neuron
+    from macsim.arch.defects import Fault as Fault
+    from macsim.arch.energy import EnergyTable as EnergyTable
+    from macsim.arch.gemm import Gemm as Gemm
+    from macsim.arch.gemm import Window as Window
+    from macsim.arch.memory import Memory as Memory
     from macsim.errors import CheckFailed as CheckFailed
     from macsim.errors import MacsimError as MacsimError
     from macsim.fixed import Encoding as Encoding
@@ -47,6 +58,7 @@ if TYPE_CHECKING:
     from macsim.flow.loading import load as load
     from macsim.flow.network import Network as Network
     from macsim.flow.simulate import simulate as simulate
+    from macsim.flow.topology import simulate_topology as simulate_topology
     from macsim.kernels import dot as dot
     from macsim.kernels import matmul as matmul
     from macsim.kernels import prepare as prepare
@@ -56,6 +68,7 @@ if TYPE_CHECKING:
     from macsim.network import Model as Model
     from macsim.network import gates as gates
     from macsim.network.learning import LearningRule as LearningRule
+    from macsim.report.pictures import pictures as pictures
     from macsim.timing.suite import bench as bench
     from macsim.training.perceptron import Perceptron as Perceptron
     from macsim.writers.onnx import save_onnx as save_onnx

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import ArrayLike
 
-from macsim.arch import DEFAULT_ARCH, Vector
+from macsim.arch import DEFAULT_ARCH, Arch
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed import Format, Overflow, Rounding
 from macsim.flow.loading import PathLike
@@ -86,7 +86,7 @@ def convert(
 def build(
     network: Network,
     x: ArrayLike | None = None,
-    arch: Vector | str = DEFAULT_ARCH,
+    arch: Arch | str = DEFAULT_ARCH,
     folder: PathLike = "out",
     *,
     labels: ArrayLike | None = None,
@@ -103,14 +103,14 @@ def build(
     once the folder is written.
     """
     from macsim.flow import build as flow
-    from macsim.flow.designs import VectorDesign
+    from macsim.flow.designs import design_for
     from macsim.report.pages import pages
 
     require_network(network)
     settings = flow.Settings(folder, name, simulator, verify_rows)
     public = network if isinstance(network, Network) else Network.of(network)
     public = headed(public, probabilities, argmax)
-    design = VectorDesign(public, arch, name)
+    design = design_for(public, arch, name)
     return _verified(flow.build(Workload(public, x, labels), design, settings, pages, progress))
 
 

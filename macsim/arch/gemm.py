@@ -1,6 +1,6 @@
 """Matrix products by their shapes alone, and how an architecture cuts one into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from macsim.arch.spec import Arch, Vector
@@ -105,6 +105,10 @@ class Gemm:
         down, across = window.positions
         depth = window.filter_height * window.filter_width * window.channels
         return cls(name, down * across, filters, depth, groups, window)
+
+    def stacked(self, rows: int) -> "Gemm":
+        """The product for `rows` rows of a network, given this one for a single row."""
+        return self if rows <= 1 else replace(self, m=self.m * rows, window=None)
 
     @property
     def macs(self) -> int:

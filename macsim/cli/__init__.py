@@ -5,7 +5,7 @@ import sys
 import typer
 
 from macsim import __version__
-from macsim.cli import activation, bench, export, hardware, networks, train
+from macsim.cli import activation, bench, export, hardware, networks, sim, train
 from macsim.errors import CheckFailed, MacsimError
 
 app = typer.Typer(
@@ -24,7 +24,7 @@ for command in (
     activation.activation,
     networks.convert,
     networks.run,
-    networks.sim,
+    sim.sim,
     hardware.build,
     export.export,
     bench.bench,

@@ -29,14 +29,14 @@ def _build(
 ) -> None:
     from macsim.arch import parse_arch
     from macsim.flow.build import build
-    from macsim.flow.designs import VectorDesign
+    from macsim.flow.designs import design_for
     from macsim.report.pages import pages
     from macsim.report.terminal import progress_on_stderr
 
     unit = parse_arch(arch)
     with progress_on_stderr() as progress:
         workload = open(progress)
-        design = VectorDesign(workload.network, unit, settings.name)
+        design = design_for(workload.network, unit, settings.name)
         done = build(workload, design, settings, pages, progress)
     _finish(done, json)
 

@@ -1,4 +1,4 @@
-"""The commands that convert, run and time a network."""
+"""The commands that convert and run a network."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -85,7 +85,7 @@ def run(
     unit = parse_arch(arch)
     if output:
         check_outputs(output, data)
-        check_outputs(output, calibration)
+        check_outputs(output, conversion["calibration"])
     with progress_on_stderr() as progress:
         workload = Request(model, data, **conversion).open(progress)
         progress(f"Running the {engine} engine")
@@ -97,70 +97,3 @@ def run(
         finish(report, json, [f"Outputs: {output}"])
     else:
         finish(report, json, more=[first_outputs(outputs, labels)])
-
-
-def _window(text: str) -> range:
-    start, _, stop = text.rpartition(":")
-    if not (stop.isdecimal() and (start or "0").isdecimal() and int(start or 0) < int(stop)):
-        raise MacsimError(f"cannot read the clocks {text!r}; write START:STOP, such as 100:164")
-    return range(int(start or 0), int(stop))
-
-
-def sim(
-    model: options.Model,
-    arch: options.Arch = options.ARCH,
-    data: options.Data = None,
-    trace: Annotated[
-        list[Path] | None,
-        Option(metavar="FILE", help="Save a trace: a .vcd waveform, a .csv table, or both."),
-    ] = None,
-    table: Annotated[bool, Option("--table", help="Print the trace, a line a clock.")] = False,
-    clocks: Annotated[
-        str | None,
-        Option(metavar="START:STOP", help="The clocks to trace. By default, the first row's."),
-    ] = None,
-    label: options.Label = None,
-    calibration: options.Calibration = None,
-    bits: options.Bits = None,
-    input: options.Input = None,
-    probabilities: options.Probabilities = False,
-    argmax: options.Argmax = False,
-    json: options.Json = False,
-) -> None:
-    """Count cycles on a MAC unit, and trace its registers.
-
-    Data is stepped through clock by clock. Without it, one row's counts come from the schedule.
-
-    Example: macsim sim net.macsim --arch vector:16 --data rows.csv --trace waves.vcd
-    """
-    from macsim.arch import parse_arch
-    from macsim.cli.output import finish
-    from macsim.flow.request import Request
-    from macsim.flow.simulate import simulate
-    from macsim.flow.summary import describe_timing
-    from macsim.report.terminal import progress_on_stderr
-    from macsim.report.wording import trace_table
-    from macsim.writers.traces import check_trace
-
-    unit, files = parse_arch(arch), trace or []
-    window = bool(files or table) if clocks is None else _window(clocks)
-    table = table or (clocks is not None and not files)
-    for path in files:
-        check_trace(path)
-    with progress_on_stderr() as progress:
-        request = Request(
-            model, data, label, calibration, bits, input, None, None, probabilities, argmax
-        )
-        workload = request.open(progress, shapes_only=True)
-        result = simulate(workload.network, workload.x, unit, trace=window, progress=progress)
-        report = describe_timing(result)
-        if result.outputs is not None:
-            report |= workload.report(result.outputs)
-        for path in files:
-            progress("Writing the trace")
-            result.save_trace(path)
-    columns = result.trace.columns if table and result.trace else {}
-    if json and columns:
-        report["trace"] = {name: codes.tolist() for name, codes in columns.items()}
-    more = [trace_table(columns)] if columns and not json else []
-    finish(report, json, [f"Trace: {path}" for path in files], more=more)

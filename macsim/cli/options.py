@@ -87,13 +87,24 @@ Argmax = Annotated[
         help="Put out the class's index in place of the scores, or after the probabilities.",
     ),
 ]
-Arch = Annotated[
-    str,
+ARCHS = (
+    "vector:LANES, vector:LANESxWIDTH (WIDTH products a lane), or systolic:ROWSxCOLS:os|ws|is, "
+    "perhaps with :pN for N multiplier stages."
+)
+Arch = Annotated[str, Option("--arch", metavar="ARCH", help=ARCHS)]
+Sram = Annotated[
+    str | None,
     Option(
-        "--arch",
-        metavar="ARCH",
-        help="vector:LANES (a neuron a lane) or vector:LANESxWIDTH (WIDTH products a lane).",
+        metavar="SIZE[,SIZE,SIZE]",
+        help="The input, weight and output SRAMs, such as 64kB. By default, large enough.",
     ),
+]
+Bandwidth = Annotated[
+    float | None, Option(metavar="BYTES", help="DRAM bytes a clock. By default, unlimited.")
+]
+DramLatency = Annotated[int | None, Option(metavar="CLOCKS", help="By default, 0.")]
+Energy = Annotated[
+    Path | None, Option(metavar="FILE", help="Your own picojoules for each event, in TOML.")
 ]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Name = Annotated[str, Option("--name", metavar="NAME", help="The top module's name.")]

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from macsim.errors import CheckFailed
 from macsim.flow.summary import Report
+from macsim.report.section import Section
 from macsim.report.terminal import say, show
-from macsim.report.wording import Section, over_budget, sections, verdict
+from macsim.report.wording import over_budget, sections, verdict
 
 
 def finish(

@@ -40,6 +40,10 @@ class Trace:
     def __getitem__(self, name: str) -> Codes:
         return self.signals[name][1]
 
+    def first(self, clocks: int) -> "Trace":
+        signals = {name: (kind, codes[:clocks]) for name, (kind, codes) in self.signals.items()}
+        return Trace(self.clocks[:clocks], signals)
+
     @property
     def columns(self) -> dict[str, Codes]:
         """The whole table, which `pandas.DataFrame` also takes."""

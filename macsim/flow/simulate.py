@@ -1,82 +1,173 @@
 """Cycle-level simulation of a network on an architecture."""
 
-import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from macsim.arch import DEFAULT_ARCH, Timing, Vector, VectorSchedule
+from macsim.arch import DEFAULT_ARCH, Arch, Timing, schedule_for
+from macsim.arch.gemm import Gemm
+from macsim.arch.memory import Memory, MemoryUse, check_fit, network_use
+from macsim.arch.products import gemms_of
+from macsim.arch.schedule import Schedule
 from macsim.errors import MacsimError
-from macsim.fixed.arrays import Codes, Values
+from macsim.fixed.arrays import Codes, row_blocks
+from macsim.flow.duration import MAX_HOURS, announce, stepping_seconds
 from macsim.flow.progress import Progress, silent
+from macsim.flow.simulation import Simulation
+from macsim.flow.system import Prices, System
 from macsim.network import IntegerNetwork
 
 if TYPE_CHECKING:
-    from macsim.cycle import Run, Trace
-
-
-@dataclass(frozen=True, repr=False)
-class Simulation(Timing):
-    """A run's timing, and its outputs as codes and as real values, if it was given rows."""
-
-    codes: Codes | None = None
-    outputs: Values | None = None
-    trace: "Trace | None" = None
-
-    def save_trace(self, path: str | os.PathLike[str]) -> None:
-        """Write the trace as a waveform or as a table, as `path` ends in `.vcd` or `.csv`."""
-        from macsim.writers.traces import write_trace
-
-        if self.trace is None:
-            raise MacsimError("this simulation kept no trace; run it with trace=True")
-        write_trace(path, self.trace.clocks, self.trace.signals)
-
-    def __repr__(self) -> str:
-        return (
-            f"Simulation({self.arch}, rows={self.rows}, cycles={self.cycles}, "
-            f"latency={self.latency}, cycles_per_row={self.cycles_per_row}, "
-            f"utilization={self.utilization:.3f})"
-        )
+    from macsim.arch.defects import Defects, Fault
+    from macsim.cycle import Run
 
 
 def step_rows(
-    schedule: VectorSchedule, codes: ArrayLike, progress: Progress, **recording: Any
+    schedule: Schedule,
+    codes: ArrayLike,
+    progress: Progress,
+    step: str = "Running the cycle model",
+    **settings: Any,
 ) -> "Run":
-    from macsim.cycle import run_vector
+    from macsim.cycle import run_engine
 
-    step = "Running the cycle model"
     progress(step)
-    return run_vector(schedule, codes, progress=lambda done: progress(step, done), **recording)
+    return run_engine(schedule, codes, progress=lambda done: progress(step, done), **settings)
+
+
+def trace_window(trace: bool | range, first: int) -> range | None:
+    """The clocks to trace. True stands for the `first` few."""
+    if not isinstance(trace, bool | range):
+        raise MacsimError(f"trace is True or a range of clocks, such as range(100), not {trace!r}")
+    return range(first) if trace is True else None if trace is False else trace
 
 
 def simulate(
     network: IntegerNetwork,
     x: ArrayLike | None = None,
-    arch: Vector | str = DEFAULT_ARCH,
+    arch: Arch | str = DEFAULT_ARCH,
     *,
     trace: bool | range = False,
+    memory: Memory | None = None,
+    energy: Prices = None,
+    skip_zeros: bool = False,
+    multiplier: Any = None,
+    faults: "str | Fault | Iterable[str | Fault] | None" = None,
+    labels: ArrayLike | None = None,
+    max_hours: float = MAX_HOURS,
     progress: Progress = silent,
 ) -> Simulation:
     """Step real-valued rows `x` through `arch`, clock by clock, with no stall on either stream.
 
-    `trace` is a range of clocks whose signals to keep, or True for those of the first row.
-    With no `x`, one row's timing comes from the schedule's closed form.
+    With no `x`, one row's timing comes from the schedule's closed form. `trace` is a range of
+    clocks whose signals to keep, or True for those of the first row.
+
+    `memory` adds its modelled stalls, which a trace does not show. `energy` replaces the table of
+    prices, and with `skip_zeros` a product with a zero operand costs none.
+
+    `multiplier` (a product table, its file, or a function of two arrays of codes) and `faults`
+    (such as "3,5:acc:12=1") change the outputs. `effects` then gives what each does to the
+    accuracy on `labels`, or to the agreement with the exact unit.
     """
     require_network(network)
-    schedule = VectorSchedule(network, arch)
-    if not isinstance(trace, bool | range):
-        raise MacsimError(f"trace is True or a range of clocks, such as range(100), not {trace!r}")
-    window = range(schedule.latency) if trace is True else None if trace is False else trace
+    system = System.of(arch, memory, energy)
+    schedule, gemms = schedule_for(network, system.arch), gemms_of(network)
+    check_fit(gemms, system.arch, system.memory)
+    window = trace_window(trace, schedule.latency)
+    defects = _defects(schedule, multiplier, faults)
     if x is None:
-        if window is not None:
-            raise MacsimError("a trace shows real values, so it needs rows; give data")
-        return Simulation(**vars(schedule.timing()))
+        wants = {"a trace": window is not None, "zero-skipping": skip_zeros, "a defect": defects}
+        for what in filter(wants.get, wants):
+            raise MacsimError(f"{what} works on real values, so it needs rows; give data")
+        return _costed(schedule, schedule.timing(), gemms, system, None)
     from macsim.kernels import encode
 
-    run = step_rows(schedule, encode(network.input, x), progress, trace=window)
-    outputs = network.output.decode(run.codes)
-    return Simulation(**vars(run.timing), codes=run.codes, outputs=outputs, trace=run.trace)
+    codes = encode(network.input, x)
+    runs = 1 if defects is None or len(defects.alone()) == 1 else 1 + len(defects.alone())
+    clocks = runs * schedule.timing(len(codes)).cycles
+    seconds = stepping_seconds(system.arch, clocks, defects is not None)
+    step = announce(clocks, seconds, max_hours, "give fewer rows")
+    run = step_rows(schedule, codes, progress, step, trace=window, defects=defects)
+    effects = None
+    if defects is not None and len(codes):
+        from macsim.flow.effects import measure_effects
+
+        effects = measure_effects(schedule, codes, labels, defects, run.codes, progress)
+    nonzero = _nonzero_products(network, codes) if skip_zeros else None
+    return replace(
+        _costed(schedule, run.timing, gemms, system, nonzero),
+        stepped=True,
+        codes=run.codes,
+        outputs=network.output.decode(run.codes),
+        trace=run.trace,
+        effects=effects,
+    )
+
+
+def _defects(schedule: Schedule, multiplier: Any, faults: Any) -> "Defects | None":
+    if multiplier is None and faults is None:
+        return None
+    from macsim.readers.products import read_defects
+
+    defects = read_defects(multiplier, faults)
+    macs = {layer.dense.name: layer.dense.mac for layer in schedule.layers}
+    defects.check(schedule.arch, schedule.datapath, macs)
+    return defects or None
+
+
+def _costed(
+    schedule: Schedule,
+    timing: Timing,
+    gemms: Sequence[Gemm],
+    system: System,
+    nonzero: Sequence[int] | None,
+) -> Simulation:
+    def use(run: Timing) -> tuple[MemoryUse, ...]:
+        cycles = [layer.cycles for layer in run.layers]
+        return network_use(gemms, system.arch, system.memory, cycles, run.rows, schedule.batch)
+
+    def waits(rows: int) -> int:
+        ideal = system.memory.bandwidth is None and not system.memory.latency
+        return 0 if ideal else sum(one.stall_cycles for one in use(schedule.timing(rows)))
+
+    uses, batch = use(timing), schedule.batch
+    # The first batches find no weights on chip, so a busy engine is one that is past them.
+    steady = max(0, waits(66 * batch) - waits(2 * batch)) / (64 * batch)
+    counts: Sequence[int | None] = nonzero or [None] * len(gemms)
+    return Simulation(
+        timing.arch,
+        timing.rows,
+        timing.latency + waits(1),
+        timing.cycles_per_row + steady if steady else timing.cycles_per_row,
+        system.stalled(timing.layers, uses),
+        system=system,
+        batch=batch,
+        costs=tuple(
+            system.cost(gemm, one, timing.rows, count)
+            for gemm, one, count in zip(gemms, uses, counts, strict=True)
+        ),
+    )
+
+
+def _nonzero_products(network: IntegerNetwork, codes: Codes) -> list[int]:
+    """For each layer, the products in which neither code is zero."""
+    from macsim.kernels import apply
+
+    layers = network.layers
+    seen = [np.zeros(layer.dense.inputs, np.int64) for layer in layers]
+    for part in row_blocks(codes, max(layer.neurons for layer in layers)):
+        block = codes[part]
+        for layer, counts in zip(layers, seen, strict=True):
+            counts += np.count_nonzero(block, axis=0)
+            for stage in (layer.dense, *layer.after) if layer is not layers[-1] else ():
+                block = apply(stage, block)
+    return [
+        int(counts @ np.count_nonzero(layer.dense.weights, axis=1))
+        for layer, counts in zip(layers, seen, strict=True)
+    ]
 
 
 def require_network(network: object) -> None:

@@ -1,11 +1,17 @@
 """Results as plain data. `--json` prints these, and every table and page is made from them."""
 
 from dataclasses import asdict
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from macsim.arch import Timing
+from macsim.arch.energy import Energy
+from macsim.arch.gemm import Tiling
+from macsim.arch.memory import MemoryUse
 from macsim.fixed import Encoding
 from macsim.network import Argmax, IntegerNetwork, Softmax
+
+if TYPE_CHECKING:
+    from macsim.flow.simulation import Simulation
 
 Report: TypeAlias = dict[str, Any]
 
@@ -48,6 +54,45 @@ def describe_timing(timing: Timing) -> Report:
         "utilization": timing.utilization,
         "layers": [asdict(layer) for layer in timing.layers],
     }
+
+
+def _describe_costs(use: MemoryUse, energy: Energy, nonzero: int | None) -> Report:
+    totals = ("stall_cycles", "dram_read_bytes", "dram_write_bytes", "compulsory_bytes")
+    return {
+        "memory": {name: getattr(use, name) for name in (*totals, "needed_bandwidth")}
+        | {name: dict(vars(traffic)) for name, traffic in use.operands.items()},
+        "energy_pj": energy.components | {"total": energy.total},
+        "nonzero_macs": nonzero,
+    }
+
+
+def describe_simulation(result: "Simulation") -> Report:
+    report, counts = describe_timing(result), result.counts
+    for number, (layer, cost) in enumerate(zip(report["layers"], result.costs, strict=True)):
+        gemm = cost.gemm
+        layer |= {axis: getattr(gemm, axis) for axis in ("m", "n", "k", "groups")}
+        if counts:
+            layer |= {key: value for key, value in vars(counts[number]).items() if key != "spans"}
+        else:
+            tiling = Tiling.of(gemm.stacked(result.batch), result.system.arch)
+            layer["mapping_efficiency"] = tiling.mapping_efficiency
+            layer |= _describe_costs(cost.memory, cost.energy, cost.nonzero)
+    report |= {
+        "timing": "scalesim" if counts else "physical",
+        "stepped": result.stepped,
+        "batch": result.batch,
+        "memory_settings": asdict(result.system.memory),
+    }
+    if not counts:
+        skipped = [cost.nonzero for cost in result.costs if cost.nonzero is not None]
+        report |= _describe_costs(result.memory, result.energy, sum(skipped) if skipped else None)
+        report["energy_is_estimate"] = True
+    if effects := result.effects:
+        report["defects"] = vars(effects) | {
+            "each": [asdict(effect) for effect in effects.each],
+            "errors": effects.errors and effects.errors._asdict(),
+        }
+    return report
 
 
 def describe_encoding(encoding: Encoding) -> Report:

@@ -34,6 +34,11 @@ class Workload:
     comparison: "Comparison | None" = None  #: on `x`, if the conversion has made it
     held_out: bool = False  #: Whether that is on just the rows of `x` that nothing was tuned on.
 
+    @property
+    def rows(self) -> NDArray[Any]:
+        assert self.x is not None
+        return as_rows(numbers(self.x, "x"), self.network.inputs)
+
     def report(self, outputs: Values | None = None, *, diagnose: bool = False) -> Report:
         """The network and its accuracy. `outputs` are its own on `x`, if already computed.
 
@@ -85,8 +90,7 @@ class Workload:
         Unless they are to `keep`, the kernels give only the first rows' outputs and labels, so
         that memory does not grow with the others'.
         """
-        assert self.x is not None
-        network, x = self.network, as_rows(numbers(self.x, "x"), self.network.inputs)
+        network, x = self.network, self.rows
         if engine != "kernel":
             outputs = network.run(x, engine, arch=arch, progress=progress)
             report = self.report(outputs)
@@ -106,8 +110,7 @@ class Workload:
 
         rows, inputs = 0, []
         if self.x is not None:
-            x = as_rows(numbers(self.x, "x"), self.network.inputs)
-            rows, found = out_of_range(self.network.input, x)
+            rows, found = out_of_range(self.network.input, self.rows)
             inputs = [_plain(one) for one in found]
         return {"out_of_range_rows": rows, "out_of_range_inputs": inputs}
 

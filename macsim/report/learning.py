@@ -2,7 +2,8 @@
 
 from macsim.flow.summary import Report
 from macsim.report.pages import render
-from macsim.report.wording import Section, count, sections
+from macsim.report.section import Section, count
+from macsim.report.wording import sections
 
 _MOST_SHOWN = 16
 

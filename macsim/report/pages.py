@@ -6,7 +6,8 @@ import jinja2
 
 from macsim import __version__
 from macsim.flow.summary import Report
-from macsim.report.wording import Section, over_budget, sections, verdict
+from macsim.report.section import Section
+from macsim.report.wording import over_budget, sections, verdict
 
 
 def _markdown(text: object) -> str:

@@ -1,6 +1,6 @@
 """A benchmark's results as tables and sentences."""
 
-from macsim.report.wording import Section, count
+from macsim.report.section import Section, count
 from macsim.timing.results import Entry, Race, Results
 
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from macsim.flow.progress import Progress
-from macsim.report.wording import Section
+from macsim.report.section import Section
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from macsim.flow.summary import Report
-from macsim.report.wording import Section, count, percent
+from macsim.report.section import Section, count, percent
 
 _FIRST_EPOCHS, _LAST_EPOCHS, _MOST_WEIGHTS = 12, 3, 8
 _KEPT = {

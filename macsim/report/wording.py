@@ -1,39 +1,19 @@
 """The sentences and tables of a report, as plain text that the terminal and the pages share."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
-from macsim.fixed.arrays import Codes, Values
+from macsim.fixed.arrays import Values
 from macsim.flow.summary import Report
-from macsim.report import diagnosis
+from macsim.report import diagnosis, timing
+from macsim.report.section import Section, count, percent
 
 _SIMULATORS = {
     "amaranth": "Amaranth's simulator ran the design",
     "icarus": "Icarus ran the Verilog",
     "verilator": "Verilator ran the Verilog",
 }
-
-
-@dataclass(frozen=True)
-class Section:
-    """A titled table with notes under it. With no `columns`, each row is a name and a value."""
-
-    title: str
-    columns: tuple[str, ...]
-    rows: list[tuple[str, ...]]
-    notes: tuple[str, ...] = ()
-
-
-def percent(share: float) -> str:
-    """Nothing short of all is shown as 100%."""
-    return f"{min(share, 0.9999) if share < 1 else share:.2%}"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('tch') else 's'}"
 
 
 def verdict(report: Report) -> str:
@@ -138,24 +118,6 @@ def _diagnosis(report: Report) -> Section:
     return Section(title, diagnosis.COLUMNS, rows, (diagnosis.LEGEND,))
 
 
-def _cycles(report: Report) -> Section:
-    def line(name: str, cycles: int, stalls: int, utilization: float) -> tuple[str, ...]:
-        return name, f"{cycles:,}", f"{stalls:,}", f"{utilization:.1%}"
-
-    layers = report["layers"]
-    rows = [
-        line(*(one[key] for key in ("name", "cycles", "stall_cycles", "utilization")))
-        for one in layers
-    ]
-    stalls = sum(layer["stall_cycles"] for layer in layers)
-    return Section(
-        f"Cycles on {report['arch']} for {count(report['simulated_rows'], 'row')}",
-        ("Layer", "Cycles", "Stalls", "Utilization"),
-        [*rows, line("total", report["cycles"], stalls, report["utilization"])],
-        (f"Latency {report['latency']:,} cycles; {report['cycles_per_row']:,} cycles per row.",),
-    )
-
-
 def _verification(report: Report) -> Section:
     checked = report["verification"]
     kinds = ", ".join(f"{rows:,} {kind}" for kind, rows in checked["rows"].items() if rows)
@@ -203,28 +165,6 @@ def first_outputs(outputs: Values, labels: NDArray[Any] | None) -> Section:
     )
 
 
-def trace_table(columns: Mapping[str, Codes]) -> Section:
-    """The signals that fit a screen: the sequencer, the first lanes, and the output."""
-    shown = {"clock": "clock", "layer": "layer", "fold": "fold", "beat": "beat", "x0": "x"}
-    for lane in range(2):
-        shown |= {f"lane{lane}_w0": f"w[{lane}]", f"lane{lane}_acc": f"acc[{lane}]"}
-    shown = {name: title for name, title in shown.items() if name in columns}
-    shown["m_axis_tdata"] = "out"
-
-    def cells(name: str) -> list[str]:
-        always = name == "clock" or name.endswith("_acc")
-        valid = columns["m_axis_tvalid" if name == "m_axis_tdata" else "issue"]
-        return [
-            str(c) if always or v else ""
-            for c, v in zip(columns[name].tolist(), valid, strict=True)
-        ]
-
-    note = "A product reaches its accumulator some clocks later. --trace FILE saves every signal."
-    return Section(
-        "Trace", tuple(shown.values()), list(zip(*map(cells, shown), strict=True)), (note,)
-    )
-
-
 def sections(report: Report) -> list[Section]:
     """Every section that the report has something for."""
     makers = [
@@ -233,7 +173,10 @@ def sections(report: Report) -> list[Section]:
         *([] if "table" in report else [("network", _network), ("network", _activations)]),
         ("rows", _accuracy),
         ("diagnosis", _diagnosis),
-        ("cycles", _cycles),
+        ("cycles", timing.cycles),
+        ("memory_settings", timing.memory),
+        ("energy_pj", timing.energy),
+        ("defects", timing.defects),
         ("verification", _verification),
     ]
     return [section for key, make in makers if key in report and (section := make(report)).rows]

@@ -64,6 +64,17 @@ def check_folder(path: str | os.PathLike[str], names: Iterable[str] = ()) -> Non
         _replaceable(Path(path), names)
 
 
+def check_kind(path: str | os.PathLike[str], name: str) -> None:
+    """Refuse a folder that holds another command's files, which has no `name` among them."""
+    with _writing(Path(path)):
+        listed = [file for file in _listed(Path(path)) if (Path(path) / file).exists()]
+    if listed and name not in _listed(Path(path)):
+        raise MacsimError(
+            f"{path} holds another command's results, such as {listed[0]}, which these would "
+            "replace; choose another folder"
+        )
+
+
 @contextmanager
 def staged_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """An empty folder to fill. If nothing is raised, its files are then published in `path`.

@@ -1,0 +1,120 @@
+"""Simulation of a list of matrix products, each on its own, from their shapes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias, get_args
+
+from macsim.arch import Arch, LayerTiming
+from macsim.arch.gemm import Gemm, Widths
+from macsim.arch.memory import Memory, check_fit, memory_use
+from macsim.arch.products import product_cycles
+from macsim.arch.scalesim import scalesim_counts
+from macsim.errors import MacsimError, whole
+from macsim.flow.duration import MAX_HOURS
+from macsim.flow.progress import Progress, silent
+from macsim.flow.simulate import trace_window
+from macsim.flow.simulation import Simulation
+from macsim.flow.system import Prices, System
+
+Counting: TypeAlias = Literal["physical", "scalesim"]
+
+MAX_BITS = 16
+FIRST_CLOCKS = 256
+
+
+def simulate_topology(
+    topology: str | os.PathLike[str] | Gemm | Sequence[Gemm],
+    arch: Arch | str | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    memory: Memory | None = None,
+    energy: Prices = None,
+    bits: int | tuple[int, int] | None = None,
+    timing: Counting = "physical",
+    values: bool = False,
+    trace: bool | range = False,
+    max_hours: float = MAX_HOURS,
+    progress: Progress = silent,
+) -> Simulation:
+    """The cycles, traffic and energy of the layers in a SCALE-Sim topology, or of `Gemm`s.
+
+    A SCALE-Sim `config` gives whichever of `arch` and `memory` is left out. `bits` is the width of
+    inputs and weights, together or as a pair. A layer's `stall_cycles` are its waits for memory.
+
+    The answer comes from the schedule. With `values`, every register is stepped on seeded
+    operands, and the sums are checked. `trace` is a range of the run's stall-free clocks, or True
+    for the first 256, and ends with the layer in which it starts.
+
+    With `timing="scalesim"`, the counts are SCALE-Sim's stall-free ones.
+    """
+    system = System.of(arch, memory, energy, config)
+    gemms = [_with_bits(gemm, bits) for gemm in _read(topology)]
+    check_fit(gemms, system.arch, system.memory)
+    window = trace_window(trace, FIRST_CLOCKS)
+    if timing not in get_args(Counting):
+        raise MacsimError(f"unknown timing {timing!r}; use physical or scalesim")
+    if timing == "scalesim" and (values or window is not None):
+        raise MacsimError(
+            "no array has SCALE-Sim's timing, so its registers cannot be stepped or traced; "
+            "leave out either --timing scalesim, or --values and the trace"
+        )
+    cycles, traced = [product_cycles(gemm, system.arch) for gemm in gemms], None
+    if values or window is not None:
+        from macsim.flow.seeded import step_products
+
+        cycles, traced = step_products(
+            gemms, system.arch, cycles, values, window, max_hours, progress
+        )
+    uses = [
+        memory_use(gemm, system.arch, system.memory, count)
+        for gemm, count in zip(gemms, cycles, strict=True)
+    ]
+    counts = tuple(scalesim_counts(gemm, system.arch) for gemm in gemms if timing == "scalesim")
+    if counts:
+        layers = tuple(
+            LayerTiming(gemm.name, one.macs, one.cycles, 0, one.utilization)
+            for gemm, one in zip(gemms, counts, strict=True)
+        )
+    else:
+        multipliers = system.arch.multipliers
+        layers = tuple(
+            LayerTiming.of(gemm.name, gemm.macs, use.compute_cycles, use.stall_cycles, multipliers)
+            for gemm, use in zip(gemms, uses, strict=True)
+        )
+    total = sum(layer.cycles for layer in layers)
+    return Simulation(
+        str(system.arch),
+        1,
+        total,
+        total,
+        layers,
+        system=system,
+        costs=tuple(system.cost(gemm, use, 1) for gemm, use in zip(gemms, uses, strict=True)),
+        stepped=values,
+        counts=counts,
+        trace=traced,
+    )
+
+
+def _read(topology: object) -> Sequence[Gemm]:
+    if isinstance(topology, str | os.PathLike):
+        from macsim.readers.topology import read_topology
+
+        return read_topology(topology)
+    gemms = [topology] if isinstance(topology, Gemm) else topology
+    if not (isinstance(gemms, Sequence) and gemms and all(isinstance(g, Gemm) for g in gemms)):
+        raise MacsimError(
+            "a topology is a CSV file or a list of layers, such as [Gemm('fc', 64, 32, 16)]; "
+            "for a network, call simulate"
+        )
+    return gemms
+
+
+def _with_bits(gemm: Gemm, bits: int | tuple[int, int] | None) -> Gemm:
+    if bits is None:
+        return gemm
+    pair = bits if isinstance(bits, Sequence) and len(bits) == 2 else (bits, bits)
+    x, w = (whole(side, "a topology's operand width in bits", 1, MAX_BITS) for side in pair)
+    exact = x + w + (gemm.k - 1).bit_length()
+    return replace(gemm, widths=Widths(x, w, max(Widths().acc, exact), x))

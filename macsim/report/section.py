@@ -1,0 +1,38 @@
+"""A report's unit, a titled table, and the ways in which it spells numbers."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Section:
+    """A titled table with notes under it. With no `columns`, each row is a name and a value."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    notes: tuple[str, ...] = ()
+
+
+def percent(share: float) -> str:
+    """Nothing short of all is shown as 100%."""
+    return f"{min(share, 0.9999) if share < 1 else share:.2%}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('tch') else 's'}"
+
+
+def size(count: int) -> str:
+    """Bytes, in units of 1,024.
+
+    >>> size(900), size(65536), size(5_000_000)
+    ('900 B', '64 kB', '4.77 MB')
+    """
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    amount = count / 1024**power
+    return f"{amount:{'.3g' if amount < 100 else ',.0f'}} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def clocks(number: float) -> str:
+    """A count of clocks, which is a mean if it is not whole."""
+    return f"{number:,.0f}" if number == int(number) else f"{number:,.1f}"

@@ -1,0 +1,84 @@
+"""The files that a simulation is saved in: traces, reports and pictures."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from macsim.arch import Arch
+from macsim.errors import MacsimError
+from macsim.flow.progress import Progress
+from macsim.flow.simulation import Simulation, check_reports
+from macsim.flow.summary import Report
+from macsim.writers.files import check_file, write_file
+
+
+def _is_page(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
+
+
+def _has_mark(path: Path) -> bool:
+    from macsim.report.stepper import MARK
+
+    with path.open("rb") as file:
+        return MARK.encode() in file.read(1024)
+
+
+@dataclass(frozen=True)
+class SimFiles:
+    """Making one checks every name, before any long work."""
+
+    arch: Arch
+    title: str
+    traces: Sequence[Path]
+    window: bool | range
+    folder: Path | None
+    pictures: bool
+
+    def __post_init__(self) -> None:
+        if self.folder is not None:
+            check_reports(self.folder)
+        elif self.pictures:
+            raise MacsimError("--pictures adds to the folder of reports; give -o DIR too")
+        for path in self.traces:
+            if not _is_page(path):
+                from macsim.writers.traces import check_trace
+
+                check_trace(path)
+                continue
+            from macsim.report.stepper import most_clocks
+
+            check_file(path, _has_mark)
+            most = most_clocks(self.arch)
+            if isinstance(self.window, range) and len(self.window) > most:
+                raise MacsimError(
+                    f"a page for {self.arch} holds at most {most:,} clocks; "
+                    "give --clocks a shorter window, or save a .vcd"
+                )
+
+    def write(self, result: Simulation, report: Report, progress: Progress) -> list[str]:
+        """Write them all, and give a line for each."""
+
+        def more(folder: Path) -> None:
+            (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", newline="\n")
+            if self.pictures:
+                from macsim.report.pictures import pictures
+
+                progress("Drawing the pictures")
+                for name, figure in pictures(result).items():
+                    figure.savefig(folder / f"{name}.png")
+
+        if self.folder is not None:
+            result.save_reports(self.folder, more)
+        for path in self.traces:
+            progress("Writing the trace")
+            self._write_page(path, result) if _is_page(path) else result.save_trace(path)
+        written = [f"Trace: {path}" for path in self.traces]
+        return written + [f"Reports: {self.folder}"] * (self.folder is not None)
+
+    def _write_page(self, path: Path, result: Simulation) -> None:
+        from macsim.report.stepper import most_clocks, stepper_page
+
+        assert result.trace is not None
+        page = stepper_page(self.arch, result.trace.first(most_clocks(self.arch)), self.title)
+        write_file(path, page.encode(), _has_mark)
