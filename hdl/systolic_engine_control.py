@@ -1,6 +1,5 @@
 """The systolic engine's control: one part feeds the array its folds, one collects their sums."""
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -148,10 +147,8 @@ class Collector(wiring.Component):
                 Signal(code.shape(), name=f"lane{lane}_drain{c}", reset_less=True)
                 for c, code in enumerate(self.y)
             ]
-            with m.If(load):
-                m.d.sync += [code.eq(given) for code, given in zip(codes, self.y, strict=True)]
-            with m.Else():
-                m.d.sync += [code.eq(above) for code, above in itertools.pairwise(codes)]
+            for code, given, above in zip(codes, self.y, [*codes[1:], None], strict=True):
+                m.d.sync += code.eq(given if above is None else Mux(load, given, above))
             heads.append(codes[0])
         return heads
 

@@ -103,13 +103,13 @@ def test_hardware_that_rounds_ties_wrongly_is_caught(tmp_path, monkeypatch, tool
 
 
 def test_a_cycle_model_that_is_wrong_is_caught(tmp_path, monkeypatch):
-    correct = designs.run_vector
+    correct = designs.run_engine
 
     def wrong(*args, **kwargs):
         run = correct(*args, **kwargs)
         return replace(run, codes=run.codes + 1)
 
-    monkeypatch.setattr(designs, "run_vector", wrong)
+    monkeypatch.setattr(designs, "run_engine", wrong)
     with pytest.raises(ms.CheckFailed, match="software engines disagree"):
         ms.build(network("one_weight"), None, "vector:1", tmp_path, simulator="amaranth")
 

@@ -1,0 +1,61 @@
+"""A folder built for a systolic array, and that its checks can fail."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import macsim as ms
+from macsim.arch import schedule_for
+from macsim.flow import verify
+from tests.flow.test_build import edit_lines, flip, make_sim
+from tests.networks import network, rows_for
+
+FAULTS = {
+    "weight": (
+        "rtl/macsim_top.v",
+        lambda text: re.sub(r"(weights\[4\] = \d+'h)(\w+)", lambda m: m[1] + flip(m[2]), text),
+    ),
+    "sum": ("tb/sums.hex", edit_lines(lambda lines: [*lines[:-1], flip(lines[-1])])),
+}
+
+
+@pytest.fixture(scope="module", params=["os", "ws", "is"])
+def built(tmp_path_factory, request):
+    net, folder = ms.Network.of(network("steps")), tmp_path_factory.mktemp("build") / "out"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(verify, "BUDGET_SECONDS", 0.5)
+        arch = f"systolic:3x2:{request.param}"
+        return ms.build(net, rows_for(net, 20), arch, folder, simulator="amaranth")
+
+
+def test_the_folder(built):
+    schedule = schedule_for(network("steps"), built.arch)
+    assert (built.verified, built.cycles) == (True, schedule.timing(20).cycles)
+    readme = (built.folder / "README.md").read_text()
+    assert f"a lone row takes {schedule.latency} clocks" in readme
+    assert f"batches of {schedule.batch}" in readme
+
+
+@pytest.mark.parametrize("fault", [None, *FAULTS])
+def test_make_sim_fails_on_a_fault(built, tmp_path, tool, fault):
+    tool("iverilog")
+    folder = shutil.copytree(built.folder, tmp_path / "out")
+    if fault:
+        name, change = FAULTS[fault]
+        text = (folder / name).read_text()
+        assert change(text) != text
+        (folder / name).write_text(change(text))
+    done = make_sim(folder, "icarus")
+    assert (done.returncode != 0) == bool(fault), done.stdout + done.stderr
+    assert ("FAIL" if fault else "PASS") in done.stdout
+
+
+@pytest.mark.parametrize("engine", ["cycle", "rtl"])
+def test_a_network_runs_on_an_array(engine):
+    net = ms.Network.of(network("argmax"))
+    codes = rows_for(net, 9)
+    assert np.array_equal(
+        net.run_codes(codes, engine, arch="systolic:2x3:ws"), net.run_codes(codes)
+    )
