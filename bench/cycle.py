@@ -1,6 +1,7 @@
 """Simulated clocks a second: the cycle model against Verilator, on the same engine and rows.
 
     python -m bench.cycle [--arch vector:16] [--layers 64,32,16,10] [--rows 5000]
+    python -m bench.cycle --arch systolic:16x16:ws --layers 64,256,256,10 --rows 1000
 
 Verilator runs the emitted Verilog at its fastest settings, from a C++ loop that holds its inputs
 in memory, with no testbench and no file access, and only that loop is timed. macsim's time is all
@@ -20,9 +21,11 @@ from pathlib import Path
 import numpy as np
 
 import macsim as ms
+from macsim.arch import Systolic, Vector, parse_arch
 from macsim.timing import compare
 
-FLOOR, GOAL = 2, 10
+#: For each kind of architecture: its engine, and the floor and the goal as multiples of Verilator.
+KINDS = {Vector: (ms.hdl.VectorEngine, 2, 10), Systolic: (ms.hdl.SystolicEngine, 10, 40)}
 
 HARNESS = """
 #include <chrono>
@@ -56,9 +59,8 @@ int main() {
 """
 
 
-def verilate(net: ms.Network, arch: str, x: np.ndarray, folder: Path):
+def verilate(engine, net: ms.Network, x: np.ndarray, folder: Path):
     """A call that runs the rows in Verilator, and gives the codes, the clocks and the seconds."""
-    engine = ms.hdl.VectorEngine(net, arch)
     beats = engine.schedule.beats(net.encode(x))
     (folder / "top.v").write_text(ms.hdl.to_verilog(ms.hdl.AxiStream(engine)))
     sizes = {"BEATS": len(beats), "WIDTH": beats.shape[1], "OUTPUTS": len(x) * net.outputs}
@@ -89,6 +91,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
     os.environ["NUMBA_NUM_THREADS"] = "1"
+    engine, floor, goal = KINDS[type(parse_arch(arguments.arch))]
 
     rng, sizes = np.random.default_rng(0), list(map(int, arguments.layers.split(",")))
     *hidden, last = (rng.normal(size=shape) for shape in itertools.pairwise(sizes))
@@ -98,7 +101,7 @@ def main() -> int:
     result = ms.simulate(net, x, arguments.arch)
 
     with tempfile.TemporaryDirectory() as folder:
-        run, runs = verilate(net, arguments.arch, x, Path(folder)), []
+        run, runs = verilate(engine(net, arguments.arch), net, x, Path(folder)), []
         calls = {
             "macsim": lambda: ms.simulate(net, x, arguments.arch),
             "Verilator": lambda: runs.append(run()),
@@ -111,10 +114,11 @@ def main() -> int:
 
     version = subprocess.run(["verilator", "--version"], capture_output=True, text=True).stdout
     print(f"{arguments.layers} on {arguments.arch}: {len(x):,} rows, {clocks:,} clocks")
+    print(f"{result.utilization:.0%} of the multipliers' clocks make products")
     for name, seconds in (("macsim", ours), (" ".join(version.split()[:2]), theirs)):
         print(f"{name:16} {clocks / seconds / 1e6:7.2f} million clocks a second")
-    print(f"macsim is {theirs / ours:.1f}x Verilator (floor {FLOOR}x, goal {GOAL}x)")
-    return int(theirs / ours < FLOOR)
+    print(f"macsim is {theirs / ours:.1f}x Verilator (floor {floor}x, goal {goal}x)")
+    return int(theirs / ours < floor)
 
 
 if __name__ == "__main__":
