@@ -43,7 +43,10 @@ class SystolicEngine(Engine):
         self.schedule = schedule = SystolicSchedule(network, arch)
         super().__init__(schedule, schedule.weights.size, "a smaller array")
         self.array = SystolicArray(schedule.arch, schedule.datapath, steps=schedule.partial_sums)
-        self.accumulators, self.summed = list(self.array.y), self.array.y_valid
+        # Wires lose their names in Verilog and registers do not. Synthesis drops these two.
+        self._sums = Signal.like(self.array.y, name="watched_sums", reset_less=True)
+        self.summed = Signal(name="watched_valid", reset_less=True)
+        self.accumulators = list(self._sums)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -52,6 +55,7 @@ class SystolicEngine(Engine):
         m.submodules.inputs = inputs = InputBanks(shape_of(schedule.network.input.format), flow)
         m.submodules.sequencer = folds = FoldSequencer(schedule)
         m.submodules.grid = self.array
+        m.d.sync += [self._sums.eq(self.array.y), self.summed.eq(self.array.y_valid)]
         m.submodules.results = results = ResultBanks(result, flow)
         m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())
         wiring.connect(m, skid.o, wiring.flipped(self.o))

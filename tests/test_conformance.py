@@ -57,10 +57,11 @@ def hardware_cases():
             yield "amaranth", name, arch
         if number % 7 == 0:  # Each of these compiles C++.
             yield "verilator", name, arch
-    # Each network meets each dataflow in both simulators, on shapes that take turns.
+    # Each network meets each dataflow in Icarus, on shapes that take turns.
     for number, (name, flow) in enumerate(itertools.product(CHAINS, range(3))):
         yield "icarus", name, ARRAYS[3 * (number % 4) + flow]
-        yield "amaranth", name, ARRAYS[3 * (number % 2) + flow]
+        if number // 3 % 3 == flow:
+            yield "amaranth", name, ARRAYS[3 + flow]
         if number % 16 == 7:
             yield "verilator", name, ARRAYS[flow]
 

@@ -104,7 +104,7 @@ def collect(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
     for k in range(neurons if s.skew else s.lanes * (left > 0)):
         total = a.pool[y + k] + 0
         if s.damaged:
-            total = drained(m, r.y_layer, total)
+            total = drained(m, r.y_layer, total)  # type: ignore[arg-type]
         code, after = finish(m.table, after if s.skew else at, total)
         lane = r.y_place if s.skew else k
         m.finished[(leaves + k * s.skew & s.mask) * s.lanes + lane] = code

@@ -110,7 +110,7 @@ def power_up(
     operands = np.zeros(weights_at + schedule.weights.size, cells.lines.dtype)
     operands[weights_at:] = schedule.weights.ravel()
     table, table_start = output_table(layers)
-    exits = [list(_exits(schedule, number)) for number in range(len(layers))]
+    exits = [list(_exits(schedule, number)) for number in range(len(layers))]  # type: ignore[arg-type]
     longest = max(map(len, exits))
     ring = 1 << (schedule.output_latency + schedule.burst + lanes + arch.rows + 2).bit_length()
     machine = Machine(

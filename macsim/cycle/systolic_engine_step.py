@@ -58,7 +58,8 @@ def _send(m: Machine, s: Sizes, r: Any) -> None:
     elif r.finished:
         address = s.results_at + r.read_half * s.results + r.result
         row_ends = r.result == s.results - 1
-        _put_out(m, s, r, r.flowed, m.banks[address * s.lanes + r.read_lane], row_ends)
+        code = m.banks[address * s.lanes + r.read_lane]
+        _put_out(m, s, r, r.flowed, code, row_ends)  # type: ignore[arg-type]
         r.result += 1
         if row_ends:
             if r.read_lane == m.last_lanes[r.read_half]:

@@ -37,7 +37,7 @@ def test_every_cell_equals_the_cycle_model_on_every_clock(name, flow):
         for r, row in enumerate(top.array.cells)
         for c, cell in enumerate(row)
         for register, signal in cell.registers.items()
-    } | {"s_axis_tready": top.i.ready, "m_axis_tvalid": top.o.valid, "y_valid": top.summed}
+    } | {"s_axis_tready": top.i.ready, "m_axis_tvalid": top.o.valid, "y_valid": top.array.y_valid}
     expected = np.stack([run.trace[signal] for signal in watched], axis=1).tolist()
     assert len(expected) == len(run.pins)
     beats = [on_port(code, format) for code in codes.ravel()]
