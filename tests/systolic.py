@@ -17,7 +17,7 @@ MACS = [
     Mac("s16.0", "s16.0"),
     Mac("u3.0", "bipolar", "s5.0", overflow="wrap"),
 ]
-#: Rows, columns, m, n and k: ragged, a single cell, row or column, and single products.
+#: Rows, columns, m, n and k: ragged, a single cell, row or column, k = 1, and past a SIMD group.
 SHAPES = [
     (3, 4, 7, 9, 8),
     (1, 1, 2, 3, 3),
@@ -26,6 +26,7 @@ SHAPES = [
     (2, 3, 5, 7, 1),
     (3, 2, 1, 1, 10),
     (2, 2, 4, 4, 4),
+    (2, 18, 20, 19, 5),
 ]
 
 

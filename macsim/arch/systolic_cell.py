@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from macsim.arch.datapath import Datapath
 from macsim.arch.spec import Systolic
 from macsim.fixed import Format
+from macsim.fixed.formats import MAX_BITS
 
 FLAG = Format(1, signed=False)
 
@@ -34,7 +35,7 @@ class CellPlan:
     def product(self) -> Format:
         """What the multiplier gives."""
         x, w = self.datapath.x, self.datapath.w
-        return Format(x.bits + w.bits, 0, x.signed or w.signed)
+        return Format(min(x.bits + w.bits, MAX_BITS), 0, x.signed or w.signed)
 
     @property
     def rule(self) -> Format:
@@ -52,7 +53,7 @@ class CellPlan:
         if datapath.rescales:
             # The extra bit holds a product that rounds up.
             bits = self.product.bits - min(rule.shift for rule in datapath.rules) + 1
-            registers["rounded"] = Format(min(max(bits, 2), 64), 0, self.product.signed)
+            registers["rounded"] = Format(min(max(bits, 2), MAX_BITS), 0, self.product.signed)
         registers["valid"] = FLAG
         if len(datapath.rules) > 1:
             registers["rule"] = self.rule

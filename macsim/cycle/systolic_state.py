@@ -8,7 +8,7 @@ Registers that only hand a code on are delay lines, kept as rings with a moving 
     beats[t]               the other ports at t
     sums[r][c]             os: the accumulators
     sums[t - r][c]         ws, is: the accumulators, where a partial sum stays as it goes down
-    pool                   | zeros | discarded | biases[t] | y[t] | partial sums[step] |
+    pool                   | zeros | discarded | biases[t] | y[t] | partial sums[step + c][c] |
 
 A product's pipeline is a delay line too, so the model multiplies when the product reaches the
 adder. `live` and `shadow` therefore run `stages + 1` ticks late, which `observe` makes up for.
@@ -44,7 +44,8 @@ def record(names: str) -> np.dtype[np.void]:
 
 
 #: `opened` is the latest tick with FIRST in os, or else SWAP, and `closed` with LAST or LOAD.
-BEAT = record("rows columns flags rule next_step opened closed spare")
+#: `reads` and `writes` count the latest beats that used partial sums, one step after another.
+BEAT = record("rows columns flags rule next_step opened closed reads writes")
 #: A `Rule`, spelled out.
 RULE = record("up down positive negative odd wraps low high")
 
@@ -137,7 +138,7 @@ def _damage(arch: Systolic, datapath: Datapath, defects: Defects) -> dict[str, N
     return {
         "table": np.zeros(0, np.int64) if table is None else table.astype(np.int64).ravel(),
         "stuck": stuck.view(np.int64).ravel(),
-        "faulty": stuck.any(axis=(1, 2, 3)).astype(np.int64),
+        "faulty": np.array([row.any() for row in stuck], np.int64),
         "spans": np.array(spans, np.uint64).view(np.int64).ravel(),
     }
 
@@ -186,7 +187,7 @@ def power_up(
         live=_zeros(rows * stride, operand),
         shadow=_zeros(rows * stride, operand),
         sums=_zeros(sums * stride, total),
-        pool=_zeros(grid.partial_at + grid.steps * stride, total),
+        pool=_zeros(grid.partial_at + (grid.steps + arch.columns) * stride, total),
         beats=beats,
         sources=np.zeros(ring, np.int64),
         targets=np.full(ring, stride, np.int64),

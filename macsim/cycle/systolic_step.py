@@ -12,7 +12,7 @@
 
 from typing import Any, NamedTuple
 
-from macsim.cycle.lanes import GROUP, clear
+from macsim.cycle.lanes import GROUP, clear, multiply_add
 from macsim.cycle.systolic_state import FIRST, LAST, LOAD, NEVER, SWAP, Cells, Grid
 from macsim.cycle.systolic_sums import line_at, multiply_and_add, sums_at
 from macsim.kernels.jit import inline
@@ -51,6 +51,27 @@ def y_valid(a: Cells, g: Grid, tick: int) -> bool:
 
 
 @inline
+def _copy(target: Any, at: int, source: Any, source_at: int, count: int) -> None:
+    """Copy `count` codes, and the rest of their last group."""
+    for k in range(0, count, GROUP):
+        multiply_add(target, at + k, None, 0, source, source_at + k, 1)
+
+
+@inline
+def _route(g: Grid, rows: Any, tick: int, row: int, run: int) -> int:
+    """Note a beat's row of the pool, and return the length of its run of partial sums."""
+    follows = row == rows[tick - 1 & g.mask] + g.stride
+    rows[tick & g.mask] = row
+    return 0 if row < g.partial_at else run * follows + 1
+
+
+@inline
+def _column(g: Grid, row: int, c: int) -> int:
+    """Where column `c` of a row of the pool is. Partial sums are stored as skewed as they come."""
+    return row + c + (c * g.stride if row >= g.partial_at else 0)
+
+
+@inline
 def _take(a: Cells, g: Grid, tick: int, beat: Beat, left: Any, top: Any, bias: Any) -> None:
     """Put the ports' codes into the delay lines."""
     flags = beat.flags if beat.rows else beat.flags & LOAD
@@ -66,8 +87,7 @@ def _take(a: Cells, g: Grid, tick: int, beat: Beat, left: Any, top: Any, bias: A
         a.lines[line + r * g.pitch] = 0
     if line == 0:
         for r in range(g.rows):
-            for at in range(r * g.pitch, r * g.pitch + g.rows + g.stride + g.stages + 1):
-                a.lines[at + g.slide] = a.lines[at]
+            _copy(a.lines, r * g.pitch + g.slide, a.lines, r * g.pitch, r + g.stride + g.stages + 1)
 
     for c in range(0, g.stride, GROUP):
         clear(a.tops, (tick + g.columns & g.mask) * g.stride + c)
@@ -82,9 +102,10 @@ def _take(a: Cells, g: Grid, tick: int, beat: Beat, left: Any, top: Any, bias: A
         step = 0 if flags & SWAP else before.next_step
         now.next_step = step + (beat.rows > 0)
         kept, partial = beat.rows > 0 and step < g.steps, g.partial_at + step * g.stride
-        a.sources[tick & g.mask] = biases if flags & FIRST else partial if kept else 0
-        finished = y_at(g, tick + g.latency)
-        a.targets[tick & g.mask] = finished if flags & LAST else partial if kept else g.stride
+        source = biases if flags & FIRST else partial if kept else 0
+        target = y_at(g, tick + g.latency) if flags & LAST else partial if kept else g.stride
+        now.reads = _route(g, a.sources, tick, source, before.reads)
+        now.writes = _route(g, a.targets, tick, target, before.writes)
 
 
 # A flag crosses the array as a diagonal wave, `age` cells from the top left corner.
@@ -130,6 +151,24 @@ def _swap_and_load(a: Cells, g: Grid, beat: int) -> None:
 
 
 @inline
+def _enter_sums(a: Cells, g: Grid, beat: int, at: int) -> None:
+    if a.beats[beat & g.mask].reads >= g.columns:
+        _copy(a.sums, at, a.pool, a.sources[beat & g.mask], g.columns)
+    else:
+        for c in range(g.columns):
+            a.sums[at + c] = a.pool[_column(g, a.sources[beat - c & g.mask], c)]
+
+
+@inline
+def _leave_sums(a: Cells, g: Grid, beat: int, at: int) -> None:
+    if a.beats[beat & g.mask].writes >= g.columns:
+        _copy(a.pool, a.targets[beat & g.mask], a.sums, at, g.columns)
+    else:
+        for c in range(g.columns):
+            a.pool[_column(g, a.targets[beat - c & g.mask], c)] = a.sums[at + c]
+
+
+@inline
 def clock(a: Cells, g: Grid, tick: int, beat: Beat, left: Any, top: Any, bias: Any) -> None:
     """The edge that ends this tick."""
     adding = tick - 1 - g.stages  # The beat that has reached the top left cell's adder.
@@ -137,18 +176,14 @@ def clock(a: Cells, g: Grid, tick: int, beat: Beat, left: Any, top: Any, bias: A
         _start_sums(a, g, adding)
     else:
         _swap_and_load(a, g, adding)
-        at = sums_at(g, tick, 0)
-        for c in range(g.columns):
-            a.sums[at + c] = a.pool[a.sources[adding - c & g.mask] + c]
+        _enter_sums(a, g, adding, sums_at(g, tick, 0))
     multiply_and_add(a, g, tick)
     if g.keeps_sums:
         _finish_sums(a, g, adding)
         for r in range(0, g.y_stride, GROUP):
             clear(a.pool, y_at(g, tick - 1) + r)
     else:
-        at, bottom = sums_at(g, tick, g.rows - 1), adding - g.rows + 1
-        for c in range(g.columns):
-            a.pool[a.targets[bottom - c & g.mask] + c] = a.sums[at + c]
+        _leave_sums(a, g, adding - g.rows + 1, sums_at(g, tick, g.rows - 1))
     _take(a, g, tick, beat, left, top, bias)
 
 
@@ -157,6 +192,6 @@ def reset(a: Cells, g: Grid) -> None:
     """Forget every beat in flight, as `rst` does. From here only the ports match the hardware."""
     for slot in range(g.mask + 1):
         beat = a.beats[slot]
-        beat.rows = beat.flags = beat.next_step = 0
+        beat.rows = beat.flags = beat.next_step = beat.reads = beat.writes = 0
         beat.opened = beat.closed = NEVER
         a.sources[slot], a.targets[slot] = 0, g.stride

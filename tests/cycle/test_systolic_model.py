@@ -152,7 +152,7 @@ def sloppy(x, w):
 @pytest.mark.parametrize("seed", range(20))
 def test_defects_equal_a_plain_model(seed, dataflow):
     rng = np.random.default_rng(seed)
-    mac, arch = MACS[seed % 5], some_array(rng, dataflow, 4)
+    mac, arch = MACS[(0, 1, 2, 3, 4, 6, 7)[seed % 7]], some_array(rng, dataflow, 4)
     x, w, bias = operands(rng, mac, *rng.integers(4, 10, 3))
     clean, multiply = run_gemm(x, w, mac, arch, bias=bias), sloppy if seed % 2 == 0 else None
     formats, faults = Defects.of(multiply).registers(clean.datapath), {}

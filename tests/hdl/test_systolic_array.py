@@ -46,7 +46,7 @@ def test_the_verilog_equals_the_cycle_model_in_every_register(
 
 
 @pytest.mark.parametrize("dataflow", DATAFLOWS)
-@pytest.mark.parametrize("number", [11, 12, 13, 14])
+@pytest.mark.parametrize("number", [11, 12, 13, 16])
 def test_so_does_amaranths_simulator(rng, number, dataflow):
     array, words, expected = traced(rng, number, dataflow)
     assert differences(in_amaranth(array, words), expected) == []
