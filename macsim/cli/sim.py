@@ -99,6 +99,11 @@ def sim(
             "--timing scalesim gives stall-free counts, which a DRAM setting cannot change; "
             "leave out one or the other"
         )
+    if timing == "scalesim" and (pictures or energy is not None):
+        raise MacsimError(
+            f"{'--pictures' if pictures else '--energy'} needs physical timing; "
+            "leave out either it or --timing scalesim"
+        )
     system = System.of(arch, None, energy, config).with_memory(sram, bandwidth, dram_latency)
     window = bool(trace or table) if clocks is None else _window(clocks)
     table = table or (clocks is not None and not trace)

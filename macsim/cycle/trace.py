@@ -11,8 +11,7 @@ from macsim.fixed.arrays import Codes
 MAX_TRACED_VALUES = 50_000_000
 
 
-def clocks_to_trace(window: range, end: int | None, signals: int) -> int:
-    """How many clocks of `window` a run that ends at `end`, if that is known, will fill."""
+def check_window(window: range, end: int | None) -> None:
     if window.start < 0 or window.step != 1:
         raise MacsimError(f"cannot trace {window}; give consecutive clocks, from 0 or later")
     if end is not None and window.start >= end > 0:
@@ -20,12 +19,17 @@ def clocks_to_trace(window: range, end: int | None, signals: int) -> int:
             f"the trace starts at clock {window.start:,}, but the run ends at clock {end - 1:,}; "
             "start it earlier"
         )
+
+
+def clocks_to_trace(window: range, end: int | None, signals: int) -> int:
+    """How many clocks of `window` a run that ends at `end`, if that is known, will fill."""
+    check_window(window, end)
     clocks = max(0, min(window.stop, window.stop if end is None else end) - window.start)
     most = MAX_TRACED_VALUES // (signals + 16)
     if clocks > most:
         raise MacsimError(
             f"a trace of {clocks:,} clocks is too long for this architecture; "
-            f"trace a window of at most {most:,}"
+            f"trace a window of at most {most:,}, as in --clocks 0:{most}"
         )
     return clocks
 

@@ -9,7 +9,7 @@ import numpy as np
 from macsim.arch import Arch, Vector, VectorSchedule
 from macsim.arch.gemm import Gemm
 from macsim.cycle import Trace, run_gemm, run_vector
-from macsim.cycle.trace import clocks_to_trace
+from macsim.cycle.trace import check_window
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed import Encoding, Format, Mac
 from macsim.fixed.arrays import Codes, row_blocks
@@ -20,6 +20,8 @@ from macsim.network import IntegerNetwork, MacStage
 
 #: The operands and sums of one layer.
 MAX_ELEMENTS = 2**28
+# Roughly what it takes to prepare the kernel that checks one group.
+_GROUP_SECONDS = 4e-4
 
 
 def step_products(
@@ -38,12 +40,13 @@ def step_products(
     starts = [0, *itertools.accumulate(cycles)]
     traced = None
     if window is not None:
-        clocks_to_trace(range(window.start, window.start + 1, window.step), starts[-1], 0)
+        check_window(window, starts[-1])
         traced = int(np.searchsorted(starts, window.start, "right")) - 1
     chosen = [number for number in range(len(gemms)) if every or number == traced]
     total = sum(cycles[number] for number in chosen)
     instead = "leave out --values and the trace for the same counts at once"
-    step = announce(total, stepping_seconds(arch, total), max_hours, instead)
+    setup = _GROUP_SECONDS * sum(gemms[number].groups for number in chosen)
+    step = announce(total, stepping_seconds(arch, total) + setup, max_hours, instead)
     for gemm in (gemms[number] for number in chosen):
         if (size := gemm.groups * (gemm.k * (gemm.m + gemm.n) + gemm.m * gemm.n)) > MAX_ELEMENTS:
             raise MacsimError(

@@ -71,6 +71,8 @@ class Simulation(Timing):
         """Write SCALE-Sim's three reports. `more` may add files before the folder is published."""
         from macsim.writers.scalesim import LayerReport, report_texts
 
+        if not self.rows:
+            raise MacsimError("this simulation ran no rows, so it has no reports; give it some")
         check_reports(folder)
         arch, layers = self.system.arch, []
         for cost in self.costs:

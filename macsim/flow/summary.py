@@ -74,7 +74,7 @@ def describe_simulation(result: "Simulation") -> Report:
         if counts:
             layer |= {key: value for key, value in vars(counts[number]).items() if key != "spans"}
         else:
-            tiling = Tiling.of(gemm.stacked(result.batch), result.system.arch)
+            tiling = Tiling.of(gemm.stacked(result.rows or result.batch), result.system.arch)
             layer["mapping_efficiency"] = tiling.mapping_efficiency
             layer |= _describe_costs(cost.memory, cost.energy, cost.nonzero)
     report |= {

@@ -112,9 +112,11 @@ def _read(topology: object) -> Sequence[Gemm]:
 
 
 def _with_bits(gemm: Gemm, bits: int | tuple[int, int] | None) -> Gemm:
-    if bits is None:
+    """`gemm` at `bits`, with room for its exact sums. Widths that were chosen for it stay."""
+    if bits is None and gemm.widths != Widths():
         return gemm
-    pair = bits if isinstance(bits, Sequence) and len(bits) == 2 else (bits, bits)
+    given = (gemm.widths.x, gemm.widths.w) if bits is None else bits
+    pair = given if isinstance(given, tuple | list) and len(given) == 2 else (given, given)
     x, w = (whole(side, "a topology's operand width in bits", 1, MAX_BITS) for side in pair)
     exact = x + w + (gemm.k - 1).bit_length()
     return replace(gemm, widths=Widths(x, w, max(Widths().acc, exact), x))

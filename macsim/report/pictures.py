@@ -19,8 +19,15 @@ from macsim.report.timeline_plot import CLOSE_UP_FOLDS, LayerSpan, timeline
 
 def pictures(result: Simulation) -> dict[str, Figure]:
     """The map of cell `utilization`, the `roofline` and the `timeline`, as matplotlib figures."""
-    if result.counts or not result.rows:
-        raise MacsimError("pictures show physical timing on one row or more; simulate that")
+    if not isinstance(result, Simulation):
+        raise MacsimError(
+            f"pictures are of a Simulation, not a {type(result).__name__}; "
+            "make one with macsim.simulate or macsim.simulate_topology"
+        )
+    if result.counts:
+        raise MacsimError("pictures show physical timing; simulate without SCALE-Sim's")
+    if not result.rows:
+        raise MacsimError("this simulation ran no rows, so it has no pictures; give it some")
     arch, layers, costs = result.system.arch, result.layers, result.costs
     full, short = divmod(result.rows, result.batch)
     products = np.sum(

@@ -63,7 +63,7 @@ def memory(report: Report) -> Section:
         + " (as needed)" * (given[f"{operand}_bytes"] is None)
         for operand in ("input", "weight", "output")
     ]
-    rate = "unlimited" if given["bandwidth"] is None else f"{given['bandwidth']:g} bytes a clock"
+    rate = "unlimited" if given["bandwidth"] is None else f"{given['bandwidth']:g} B a clock"
     notes = (
         f"SRAMs: {', '.join(sizes)}. DRAM: {rate}, latency {given['latency']:,}.",
         "Traffic and these stalls are modelled, and no Verilog confirms them.",

@@ -93,6 +93,16 @@ def test_defects_and_zero_skipping_are_reported(macsim, files):
     assert all(words in text for words in ("Defects", "skipped zeros", "an estimate"))
 
 
+@pytest.mark.parametrize("data", ["", "--data rows.csv"])
+def test_the_reports_and_the_json_agree_on_a_short_batch(macsim, files, data):
+    report = macsim(f"sim model.onnx {data} --arch systolic:7x3:os -o out --json").json
+    with Path("out/COMPUTE_REPORT.csv").open() as file:
+        rows = list(csv.DictReader(file, skipinitialspace=True))
+    assert [float(row["Mapping Efficiency %"]) for row in rows] == pytest.approx(
+        [100 * layer["mapping_efficiency"] for layer in report["layers"]]
+    )
+
+
 def test_reports_never_replace_a_build(macsim, topology):
     assert macsim("neuron --weights 1,1 -o out --simulator amaranth").status == 0
     assert "another command's results" in macsim("sim net.csv -o out").err
@@ -110,6 +120,8 @@ def test_reports_never_replace_a_build(macsim, topology):
         ("net.csv --timing scalesim", "systolic"),
         ("net.csv --config array.cfg --timing scalesim --bandwidth 3", "stall-free"),
         ("net.csv --config array.cfg --trace t.html --clocks 0:9999999", "at most"),
+        ("net.csv --config array.cfg --timing scalesim --energy e.toml", "--energy needs physical"),
+        ("net.csv --config array.cfg --timing scalesim -o o --pictures", "--pictures needs"),
         ("net.csv --sram 1", "or more"),
         ("xor --skip-zeros", "--data"),
     ],

@@ -65,3 +65,14 @@ def test_what_needs_values_is_refused_without_rows(work, settings):
 def test_a_long_run_is_refused_before_it_starts(work):
     with pytest.raises(ms.MacsimError, match=r"would take about .* give fewer rows"):
         ms.simulate(*work[:2], max_hours=1e-12)
+
+
+def test_no_rows_give_no_reports_or_pictures(work, tmp_path):
+    net, x, _ = work
+    result = ms.simulate(net, x[:0])
+    with pytest.raises(ms.MacsimError, match="no reports"):
+        result.save_reports(tmp_path / "out")
+    with pytest.raises(ms.MacsimError, match="no pictures"):
+        ms.pictures(result)
+    with pytest.raises(ms.MacsimError, match="of a Simulation"):
+        ms.pictures(net)

@@ -73,3 +73,20 @@ def test_memory_stalls_add_to_the_cycles_and_narrow_operands_move_less():
 def test_refusals(topology, settings, message):
     with pytest.raises(ms.MacsimError, match=message):
         ms.simulate_topology(topology, "systolic:8x8:ws", **settings)
+
+
+def test_long_sums_get_their_room_at_the_default_width_too():
+    deep = ms.Gemm("deep", 9, 7, 2**20)
+    default, named = (ms.simulate_topology(deep, "systolic:4x4:ws", bits=b) for b in (None, 8))
+    assert default.costs[0].gemm.widths.acc == 36
+    assert default.energy == named.energy
+
+
+def test_many_groups_count_towards_the_time_limit():
+    with pytest.raises(ms.MacsimError, match="would take about"):
+        ms.simulate_topology(ms.Gemm("many", 1, 1, 1, groups=5 * 10**7), values=True)
+
+
+def test_a_bad_window_is_named_as_it_was_given():
+    with pytest.raises(ms.MacsimError, match=r"range\(0, 40, 2\)"):
+        ms.simulate_topology(products(1), trace=range(0, 40, 2))
