@@ -72,7 +72,11 @@ def sim(
     table: Annotated[bool, Option("--table", help="Print the trace, a line a clock.")] = False,
     clocks: Annotated[
         str | None,
-        Option(metavar="START:STOP", help="The clocks to trace. By default, the first row's."),
+        Option(
+            metavar="START:STOP",
+            help="The clocks to trace. By default, a model's first row or batch, "
+            "or a topology's first 256.",
+        ),
     ] = None,
     max_hours: Annotated[
         float, Option(metavar="HOURS", help="Refuse to step a run that would take longer.")

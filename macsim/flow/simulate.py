@@ -63,7 +63,7 @@ def simulate(
     """Step real-valued rows `x` through `arch`, clock by clock, with no stall on either stream.
 
     With no `x`, one row's timing comes from the schedule's closed form. `trace` is a range of
-    clocks whose signals to keep, or True for those of the first row.
+    clocks whose signals to keep, or True for those of the first row or batch.
 
     `memory` adds its modelled stalls, which a trace does not show. `energy` replaces the table of
     prices, and with `skip_zeros` a product with a zero operand costs none.
@@ -76,7 +76,7 @@ def simulate(
     system = System.of(arch, memory, energy)
     schedule, gemms = schedule_for(network, system.arch), gemms_of(network)
     check_fit(gemms, system.arch, system.memory)
-    window = trace_window(trace, schedule.latency)
+    window = trace_window(trace, schedule.timing(schedule.batch).cycles)
     defects = _defects(schedule, multiplier, faults)
     if x is None:
         wants = {"a trace": window is not None, "zero-skipping": skip_zeros, "a defect": defects}

@@ -8,7 +8,7 @@ from pathlib import Path
 from macsim.arch import Arch
 from macsim.errors import MacsimError
 from macsim.flow.progress import Progress
-from macsim.flow.simulation import Simulation, check_reports
+from macsim.flow.simulation import REPORTS, Simulation, check_reports
 from macsim.flow.summary import Report
 from macsim.writers.files import check_file, write_file
 
@@ -38,6 +38,10 @@ class SimFiles:
     def __post_init__(self) -> None:
         if self.folder is not None:
             check_reports(self.folder)
+            taken = {(self.folder / name).resolve() for name in (".", *REPORTS)}
+            for path in self.traces:
+                if path.resolve() in taken:
+                    raise MacsimError(f"-o writes {path} too; give the trace another name")
         elif self.pictures:
             raise MacsimError("--pictures adds to the folder of reports; give -o DIR too")
         for path in self.traces:
@@ -70,15 +74,21 @@ class SimFiles:
 
         if self.folder is not None:
             result.save_reports(self.folder, more)
+        written = []
         for path in self.traces:
             progress("Writing the trace")
-            self._write_page(path, result) if _is_page(path) else result.save_trace(path)
-        written = [f"Trace: {path}" for path in self.traces]
+            written.append(f"Trace: {path}{self._write_trace(path, result)}")
         return written + [f"Reports: {self.folder}"] * (self.folder is not None)
 
-    def _write_page(self, path: Path, result: Simulation) -> None:
+    def _write_trace(self, path: Path, result: Simulation) -> str:
+        """Gives a remark if the file holds less than the whole trace."""
+        if not _is_page(path):
+            result.save_trace(path)
+            return ""
         from macsim.report.stepper import most_clocks, stepper_page
 
         assert result.trace is not None
-        page = stepper_page(self.arch, result.trace.first(most_clocks(self.arch)), self.title)
+        most, clocks = most_clocks(self.arch), len(result.trace.clocks)
+        page = stepper_page(self.arch, result.trace.first(most), self.title)
         write_file(path, page.encode(), _has_mark)
+        return f" (the first {most:,} of {clocks:,} clocks; see --clocks)" * (clocks > most)

@@ -103,6 +103,13 @@ def test_the_reports_and_the_json_agree_on_a_short_batch(macsim, files, data):
     )
 
 
+def test_a_page_says_when_it_is_cut_short(macsim, files, monkeypatch):
+    line = "sim model.onnx --data rows.csv --arch systolic:2x2:os --trace t.html"
+    assert "the first" not in macsim(line).out
+    monkeypatch.setattr("macsim.report.stepper.most_clocks", lambda arch: 9)
+    assert "t.html (the first 9 of " in macsim(line).out
+
+
 def test_reports_never_replace_a_build(macsim, topology):
     assert macsim("neuron --weights 1,1 -o out --simulator amaranth").status == 0
     assert "another command's results" in macsim("sim net.csv -o out").err
@@ -122,6 +129,7 @@ def test_reports_never_replace_a_build(macsim, topology):
         ("net.csv --config array.cfg --trace t.html --clocks 0:9999999", "at most"),
         ("net.csv --config array.cfg --timing scalesim --energy e.toml", "--energy needs physical"),
         ("net.csv --config array.cfg --timing scalesim -o o --pictures", "--pictures needs"),
+        ("net.csv -o out --trace out/COMPUTE_REPORT.csv", "give the trace another name"),
         ("net.csv --sram 1", "or more"),
         ("xor --skip-zeros", "--data"),
     ],

@@ -76,3 +76,11 @@ def test_no_rows_give_no_reports_or_pictures(work, tmp_path):
         ms.pictures(result)
     with pytest.raises(ms.MacsimError, match="of a Simulation"):
         ms.pictures(net)
+
+
+@pytest.mark.parametrize("arch", ARCHS)
+def test_the_default_trace_ends_with_the_first_batchs_outputs(work, arch):
+    net, x, _ = work
+    result = ms.simulate(net, x, arch, trace=True)
+    assert result.trace["m_axis_tvalid"].sum() == result.batch * net.outputs
+    assert result.trace["m_axis_tvalid"][-1]
