@@ -20,6 +20,7 @@ lint: .venv/dev
 bench: .venv/dev
 	$(BIN)/python -m bench.kernels
 	$(BIN)/python -m bench.cycle
+	$(BIN)/python -m bench.cycle --arch systolic:16x16:ws
 	$(BIN)/python -m bench.perceptron
 	$(BIN)/python -m bench.steps
 

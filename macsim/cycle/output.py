@@ -7,8 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.fixed.modes import rounding_offsets
+from macsim.kernels.driver import address_of, call_step
 from macsim.kernels.jit import inline
 from macsim.network import ChannelStage, Layer, Requantize, Table
+
+#: In the tag of a code on its way out.
+VALID, LAST = 1, 4
 
 _END, _REQUANTIZE, _THRESHOLDS, _TABLE = range(4)
 
@@ -83,3 +87,21 @@ def finish(table: NDArray[np.int64], at: int, code: int) -> tuple[int, int]:
             code = table[at + 1] + reached * table[at + 2]
             at += 4 + table[at + 3]
     return code, at + 1
+
+
+@inline
+def put_out(m: Any, s: Any, r: Any, tick: int, code: int, last: bool) -> None:
+    """Send on a neuron of the last layer, which leaves the output stage at `tick`."""
+    if not s.reducer:
+        slot = 2 * (tick & s.outputs_mask)
+        m.outputs[slot], m.outputs[slot + 1] = VALID + LAST * last, code
+        return
+    m.row[0, r.row_at] = code
+    r.row_at = 0 if last else r.row_at + 1
+    if last:
+        source, target = address_of(m.row[0]), address_of(m.row[1])
+        call_step(s.reducer, (s.reducer_constants, source, 0, target, 0, 1, 0, 0))
+        for k in range(s.reducer_outputs):
+            slot = 2 * (tick + s.reducer_latency + k & s.outputs_mask)
+            m.outputs[slot] = VALID + LAST * (k == s.reducer_outputs - 1)
+            m.outputs[slot + 1] = m.row[1, k]

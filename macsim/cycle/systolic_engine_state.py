@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from macsim.arch import SystolicSchedule
 from macsim.cycle.output import output_table
 from macsim.cycle.systolic_state import Cells, record
-from macsim.cycle.vector_defects import _exits, _spans
+from macsim.cycle.vector_defects import exit_spans
 
 #: A line each for the intake, the sequencer, the array's feed, the collector, the way out, and
 #: then the source and the sink.
@@ -110,8 +110,6 @@ def power_up(
     operands = np.zeros(weights_at + schedule.weights.size, cells.lines.dtype)
     operands[weights_at:] = schedule.weights.ravel()
     table, table_start = output_table(layers)
-    exits = [list(_exits(schedule, number)) for number in range(len(layers))]  # type: ignore[arg-type]
-    longest = max(map(len, exits))
     ring = 1 << (schedule.output_latency + schedule.burst + lanes + arch.rows + 2).bit_length()
     machine = Machine(
         registers=np.zeros(1, REGISTERS),
@@ -120,7 +118,7 @@ def power_up(
         operands=operands,
         biases=schedule.biases.astype(cells.sums.dtype).ravel(),
         table=table,
-        exits=np.array([_spans((path + path[-1:] * longest)[:longest]) for path in exits]),
+        exits=exit_spans(schedule),
         issued=np.zeros(ring, ISSUED),
         due=np.zeros(ring, DUE),
         finished=np.zeros(ring * lanes, np.int64),

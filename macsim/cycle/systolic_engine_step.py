@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.cycle.output import LAST, put_out
 from macsim.cycle.systolic_engine_lanes import collect, feed, read, sequence, write
 from macsim.cycle.systolic_engine_state import TRACED, Machine, Sizes
 from macsim.cycle.systolic_state import Cells, Grid
@@ -15,7 +16,7 @@ from macsim.cycle.systolic_step import reset, y_valid
 from macsim.cycle.systolic_trace import observe
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
 from macsim.cycle.unboxed import private, restore, unchecked
-from macsim.cycle.vector_step import _LAST, Bench, _put_out
+from macsim.cycle.vector_step import Bench
 from macsim.kernels.jit import inline, kernel
 
 _CONTROL = len(TRACED)
@@ -59,7 +60,7 @@ def _send(m: Machine, s: Sizes, r: Any) -> None:
         address = s.results_at + r.read_half * s.results + r.result
         row_ends = r.result == s.results - 1
         code = m.banks[address * s.lanes + r.read_lane]
-        _put_out(m, s, r, r.flowed, code, row_ends)  # type: ignore[arg-type]
+        put_out(m, s, r, r.flowed, code, row_ends)
         r.result += 1
         if row_ends:
             if r.read_lane == m.last_lanes[r.read_half]:
@@ -104,7 +105,7 @@ def step(cells: Cells, g: Grid, machine: Machine, s: Sizes, whole: Bench, until:
         if s.recording:
             pins = S_VALID * offer + (wish & M_READY) + RESET * (r.clock == resetting)
             pins += S_READY * room + M_VALID * (out != 0)
-            seen = (pins, int(issue), int(summed), code * (out != 0), int(out & _LAST != 0))
+            seen = (pins, int(issue), int(summed), code * (out != 0), int(out & LAST != 0))
             _record(m, s, r, bench, seen)
 
         # The edge. Each part reads its neighbours before they are updated.
@@ -131,7 +132,7 @@ def step(cells: Cells, g: Grid, machine: Machine, s: Sizes, whole: Bench, until:
             bench.outputs[r.received] = code
             r.received += 1
             r.skid_tag = 0
-            if out & _LAST:
+            if out & LAST:
                 bench.finished[r.rows_received] = r.clock
                 r.rows_received += 1
         elif out:

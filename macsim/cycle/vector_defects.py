@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.arch import VectorSchedule
+from macsim.arch import Schedule, VectorSchedule
 from macsim.arch.datapath import covering
 from macsim.arch.defects import Defects
 from macsim.cycle.output import rounded
@@ -33,7 +33,7 @@ def _spans(formats: list[Format]) -> NDArray[np.int64]:
     return np.array(pairs, np.uint64).view(np.int64)
 
 
-def _exits(schedule: VectorSchedule, number: int) -> Iterator[Format]:
+def _exits(schedule: Schedule, number: int) -> Iterator[Format]:
     """The registers between the drain and the first that limits layer `number`'s codes."""
     for unit in schedule.units:
         if unit.stages[number] is not None:
@@ -45,6 +45,13 @@ def _exits(schedule: VectorSchedule, number: int) -> Iterator[Format]:
     yield covering(results[-1:] if number == len(results) - 1 else results[:-1])
 
 
+def exit_spans(schedule: Schedule) -> NDArray[np.int64]:
+    """For each layer, the spans of the registers that a sum passes on its way out."""
+    exits = [list(_exits(schedule, number)) for number in range(len(schedule.layers))]
+    longest = max(map(len, exits))
+    return np.array([_spans((path + path[-1:] * longest)[:longest]) for path in exits])
+
+
 def damage_of(schedule: VectorSchedule, defects: Defects) -> Damage:
     arch, datapath, layers = schedule.arch, schedule.datapath, schedule.layers
     defects.check(arch, datapath, {layer.dense.name: layer.dense.mac for layer in layers})
@@ -54,13 +61,11 @@ def damage_of(schedule: VectorSchedule, defects: Defects) -> Damage:
         row = 0 if fault.register == "acc" else fault.row
         masks = np.array([1 << fault.bit, fault.value << fault.bit], np.uint64)
         stuck[fault.column, row, list(registers).index(fault.register)] |= masks
-    exits = [list(_exits(schedule, number)) for number in range(len(layers))]
-    longest = max(map(len, exits))
     return Damage(
         products=np.zeros((0, 0), np.int64) if table is None else np.ascontiguousarray(table),
         stuck=stuck.view(np.int64),
         spans=_spans(list(registers.values())),
-        exits=np.array([_spans((path + path[-1:] * longest)[:longest]) for path in exits]),
+        exits=exit_spans(schedule),
     )
 
 

@@ -3,7 +3,7 @@
 The multiplier pipeline and the output stage only delay what enters them, so each is a ring
 indexed by `tick`, the count of clocks on which the engine was not frozen:
 
-    tags[tick]       what was issued then: _VALID, _FIRST, _LAST, _LAST_FOLD, and the layer
+    tags[tick]       what was issued then: VALID, _FIRST, LAST, _LAST_FOLD, and the layer
     sums[tick]       that beat's products, summed in each lane
     results[tick]    the output stage's last register then, for a hidden layer: a tag, and a code
     outputs[tick]    the same for the engine's output, after any softmax or argmax
@@ -17,15 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.cycle.lanes import GROUP, multiply_add
-from macsim.cycle.output import finish, rounded
+from macsim.cycle.output import LAST, VALID, finish, put_out, rounded
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
 from macsim.cycle.unboxed import private, restore, unchecked
 from macsim.cycle.vector_defects import Damage, damaged_sum, damaged_term, drained
-from macsim.kernels.driver import address_of, call_step
 from macsim.kernels.jit import inline, kernel
 
 RING = 1024  # Longer than any pipeline.
-_VALID, _FIRST, _LAST, _LAST_FOLD = 1, 2, 4, 8
+_FIRST, _LAST_FOLD = 2, 8  # A tag's other bits, beside VALID and LAST.
 _LAYER = 4  # The layer's number starts at this bit of a tag.
 
 
@@ -148,11 +147,7 @@ def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
     plan = m.plans[r.layer]
     last, last_fold = r.beat == plan.beats - 1, r.fold == plan.folds - 1
     tag = (
-        _VALID
-        + _FIRST * (r.beat == 0)
-        + _LAST * last
-        + _LAST_FOLD * last_fold
-        + (r.layer << _LAYER)
+        VALID + _FIRST * (r.beat == 0) + LAST * last + _LAST_FOLD * last_fold + (r.layer << _LAYER)
     )
     if r.layer == 0:
         _multiply(m, s, d, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
@@ -176,7 +171,7 @@ def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
 def _accumulate(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
     issued = r.tick - s.mac_latency
     tag = m.tags[issued & RING - 1]
-    if not tag & _VALID:
+    if not tag & VALID:
         return
     acc, sums, plan = m.accumulators, (issued & s.sums_mask) * s.stride, m.plans[tag >> _LAYER]
     if tag & _FIRST:
@@ -200,28 +195,10 @@ def _accumulate(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
 
 
 @inline
-def _put_out(m: Machine, s: Sizes, r: Any, tick: int, code: int, last: bool) -> None:
-    """Send on a neuron of the last layer, which leaves the output stage at `tick`."""
-    if not s.reducer:
-        slot = 2 * (tick & s.outputs_mask)
-        m.outputs[slot], m.outputs[slot + 1] = _VALID + _LAST * last, code
-        return
-    m.row[0, r.row_at] = code
-    r.row_at = 0 if last else r.row_at + 1
-    if last:
-        source, target = address_of(m.row[0]), address_of(m.row[1])
-        call_step(s.reducer, (s.reducer_constants, source, 0, target, 0, 1, 0, 0))
-        for k in range(s.reducer_outputs):
-            slot = 2 * (tick + s.reducer_latency + k & s.outputs_mask)
-            m.outputs[slot] = _VALID + _LAST * (k == s.reducer_outputs - 1)
-            m.outputs[slot + 1] = m.row[1, k]
-
-
-@inline
 def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
     """Take a finished fold from the lanes, and hand one neuron to the output stage."""
     tag = m.tags[r.tick - 1 - s.mac_latency & RING - 1]
-    if tag & _LAST:
+    if tag & LAST:
         for lane in range(0, s.stride, GROUP):
             multiply_add(m.drain, lane, None, 0, m.accumulators, lane, 1)
         r.drain_at, r.drain_tag = 0, tag
@@ -236,10 +213,10 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
         tick, layer = r.tick + 1 + s.output_latency, r.drain_tag >> _LAYER
         if layer == s.layers - 1:
-            _put_out(m, s, r, tick, code, last)
+            put_out(m, s, r, tick, code, last)
         else:
             slot = 2 * (tick & RING - 1)
-            m.results[slot], m.results[slot + 1] = _VALID + _LAST * last + (layer << _LAYER), code
+            m.results[slot], m.results[slot + 1] = VALID + LAST * last + (layer << _LAYER), code
 
 
 @inline
@@ -293,7 +270,7 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
             pins += S_READY * room + M_VALID * (out != 0)
             bench.pins[r.clock & s.pins_mask] = pins
             if 0 <= r.clock - s.trace_start < len(bench.trace):
-                seen = (pins, int(issue), code * (out != 0), int(out & _LAST != 0))
+                seen = (pins, int(issue), code * (out != 0), int(out & LAST != 0))
                 _trace(m, s, r, bench.trace[r.clock - s.trace_start], seen)
 
         # The edge. Each part reads its neighbours before they are updated.
@@ -309,7 +286,7 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
                 m.activations[r.write_at] = m.results[slot + 1]
                 m.results[slot] = 0
                 r.write_at += 1
-                if result & _LAST:
+                if result & LAST:
                     layer = (result >> _LAYER) + 1
                     r.write_at = m.plans[layer].writes * s.width if layer < final else 0
             _drain(m, s, d, r)
@@ -325,7 +302,7 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
             bench.outputs[r.received] = code
             r.received += 1
             r.skid_tag = 0
-            if out & _LAST:
+            if out & LAST:
                 bench.finished[r.rows_received] = r.clock
                 r.rows_received += 1
         elif out:

@@ -115,7 +115,7 @@ def build(
         if codes is not None:
             run = step_rows(design.schedule, codes, progress)
             timing, stepped = run.timing, run.codes
-        report |= describe_timing(timing)
+        report |= describe_timing(timing) | {"batch": design.schedule.batch}
     verification, vectors = verify(
         design,
         codes,

@@ -55,6 +55,10 @@ def _read(path: Any) -> Model | IntegerNetwork:
         raise MacsimError(
             f"{path}: this is data, not a model; give an .onnx, .tflite or .macsim file"
         )
+    if suffix in (".xlsx", ".xls", ".ods"):
+        raise MacsimError(
+            f"{path}: this is a spreadsheet, not a model; if it is a topology, save it as CSV"
+        )
     if suffix == ".tflite":
         from macsim.readers.tflite import read_tflite
 
