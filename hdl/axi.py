@@ -15,7 +15,7 @@ class AxiStream(wiring.Component):
 
     `s_axis_tdata` holds a beat's elements from bit 0 up, and its padding is ignored. The engine
     counts beats, so it does not depend on `s_axis_tlast`. `m_axis_tdata` is the output code,
-    sign-extended if signed, and `m_axis_tlast` marks a row's last.
+    sign-extended if signed, or an unrolled engine's whole row. `m_axis_tlast` marks a row's last.
     """
 
     s_axis_tdata: Signal
@@ -35,7 +35,7 @@ class AxiStream(wiring.Component):
                 "s_axis_tvalid": In(1),
                 "s_axis_tready": Out(1),
                 "s_axis_tlast": In(1),
-                "m_axis_tdata": Out(padded(len(engine.o.payload.code))),
+                "m_axis_tdata": Out(padded(len(Value.cast(engine.o.payload.code)))),
                 "m_axis_tvalid": Out(1),
                 "m_axis_tready": In(1),
                 "m_axis_tlast": Out(1),

@@ -1,7 +1,7 @@
 """Architectures, and the schedules that feed both the cycle models and the hardware."""
 
 from macsim.arch.schedule import Schedule
-from macsim.arch.spec import DEFAULT_ARCH, Arch, Systolic, Vector, parse_arch
+from macsim.arch.spec import DEFAULT_ARCH, AnyArch, Arch, Systolic, Unrolled, Vector, parse_arch
 from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.arch.timing import LayerTiming, Timing
 from macsim.arch.vector import VectorSchedule
@@ -9,12 +9,14 @@ from macsim.network import IntegerNetwork
 
 __all__ = [
     "DEFAULT_ARCH",
+    "AnyArch",
     "Arch",
     "LayerTiming",
     "Schedule",
     "Systolic",
     "SystolicSchedule",
     "Timing",
+    "Unrolled",
     "Vector",
     "VectorSchedule",
     "parse_arch",

@@ -7,7 +7,7 @@ import numpy as np
 
 from macsim.arch.datapath import Datapath, Rule, covering
 from macsim.arch.output import plan_units, reduction_latency
-from macsim.arch.spec import Arch
+from macsim.arch.spec import AnyArch, Arch
 from macsim.arch.timing import LayerTiming, Timing
 from macsim.fixed.arrays import Codes
 from macsim.network import IntegerNetwork, MacStage, Reduction
@@ -22,18 +22,48 @@ def two_regions(sizes: Sequence[int]) -> tuple[tuple[int, int], int]:
     return (0, second), second + max(sizes[1::2], default=0)
 
 
-class Schedule(ABC):
+class StreamSchedule(ABC):
     """How `network` runs on `arch`, which takes `width` input codes a beat."""
 
-    arch: Arch
-    #: What a message calls the hardware.
-    kind: str
+    arch: AnyArch
     #: How many rows run together.
     batch = 1
 
     def __init__(self, network: IntegerNetwork, width: int) -> None:
         self.network, self.layers, self.width = network, network.layers, width
         self.input_beats = -(-network.inputs // width)
+        self.output_beats = network.outputs
+
+    def beats(self, codes: Codes) -> Codes:
+        """Rows of input codes as `[beat][element]`. Each row's last beat repeats a code to fill."""
+        spare = -self.network.inputs % self.width
+        padded = np.pad(codes, ((0, 0), (0, spare)), mode="edge") if spare else codes
+        return padded.reshape(-1, self.width)
+
+    @property
+    @abstractmethod
+    def cycles_per_row(self) -> float:
+        """The mean clocks between rows, when neither stream stalls."""
+
+    @property
+    def latency(self) -> int:
+        """Clocks from a lone row's first input beat to its last output beat, both included."""
+        return self.timing().latency
+
+    @abstractmethod
+    def timing(self, rows: int = 1) -> Timing:
+        """The closed form of what the cycle model counts."""
+
+
+class Schedule(StreamSchedule):
+    """The schedule of a MAC unit, on which the layers take turns."""
+
+    arch: Arch
+    #: What a message calls the hardware.
+    kind: str
+
+    def __init__(self, network: IntegerNetwork, width: int) -> None:
+        super().__init__(network, width)
         rules = [self._rule(layer.dense) for layer in self.layers]
         self.datapath = Datapath(
             covering(layer.dense.mac.x for layer in self.layers),
@@ -59,26 +89,6 @@ class Schedule(ABC):
         rule = Rule.of(mac, mac.can_overflow(stage.weights, stage.bias))
         rule.check(mac, f"layer {stage.name!r}", self.kind)
         return rule
-
-    def beats(self, codes: Codes) -> Codes:
-        """Rows of input codes as `[beat][element]`. Each row's last beat repeats a code to fill."""
-        spare = -self.network.inputs % self.width
-        padded = np.pad(codes, ((0, 0), (0, spare)), mode="edge") if spare else codes
-        return padded.reshape(-1, self.width)
-
-    @property
-    @abstractmethod
-    def cycles_per_row(self) -> float:
-        """The mean clocks between rows, when neither stream stalls."""
-
-    @property
-    def latency(self) -> int:
-        """Clocks from a lone row's first input beat to its last output beat, both included."""
-        return self.timing().latency
-
-    @abstractmethod
-    def timing(self, rows: int = 1) -> Timing:
-        """The closed form of what the cycle model counts."""
 
     def layer_timings(
         self, rows: int, busy: list[int], stalled: list[int]

@@ -2,9 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Literal, TypeAlias, cast, get_args
 
+from macsim.arch.devices import Family
 from macsim.errors import MacsimError
 
 MAX_LANES = 4096
@@ -12,6 +13,7 @@ MAX_WIDTH = 1024
 MAX_MULTIPLIERS = 65536
 MAX_SIDE = 256
 MAX_PIPELINE = 8
+MAX_STAGES = 1024
 
 Dataflow: TypeAlias = Literal["os", "ws", "is"]
 
@@ -78,14 +80,41 @@ class Systolic:
         return name + (f":p{self.pipeline}" if self.pipeline != 1 else "")
 
 
+@dataclass(frozen=True)
+class Unrolled:
+    """The whole network as logic with constant weights, which takes a row every clock.
+
+    A row passes `stages` ranks of registers, of which the last holds the output. With 0 the logic
+    is combinational. Left out, they are as few as reach `clock`, in MHz, or else follow from the
+    network's shape. The logic is chosen for the cells of `family`.
+    """
+
+    stages: int | None = None
+    clock: float | None = None
+    family: Family = "ice40"
+
+    def __post_init__(self) -> None:
+        if self.stages is not None:
+            _check(self, ("stages", self.stages, 0, MAX_STAGES))
+        if self.clock is not None and not (isinstance(self.clock, Real) and 0 < self.clock < 1e6):
+            raise MacsimError(f"cannot aim at a clock of {self.clock!r}; give MHz, such as 48")
+        if self.family not in get_args(Family):
+            raise MacsimError(f"unknown family {self.family!r}; use {', '.join(get_args(Family))}")
+
+    def __str__(self) -> str:
+        return "unrolled" if self.stages is None else f"unrolled:{self.stages}"
+
+
+#: A MAC unit, whose multipliers and memories all layers share.
 Arch: TypeAlias = Vector | Systolic
+AnyArch: TypeAlias = Arch | Unrolled
 
 DEFAULT_ARCH = "vector:8"
 
 _COUNT = "([0-9]{1,9})"
 
 
-def parse_arch(text: str | Arch) -> Arch:
+def parse_arch(text: str | AnyArch) -> AnyArch:
     """Read an architecture's name, in any letter case.
 
     >>> parse_arch("vector:16x4")
@@ -93,14 +122,28 @@ def parse_arch(text: str | Arch) -> Arch:
     >>> parse_arch("systolic:8x4:WS:p2")
     Systolic(rows=8, columns=4, dataflow='ws', pipeline=2)
     """
-    if isinstance(text, Arch):
+    if isinstance(text, AnyArch):
         return text
     name = str(text).strip().lower()
     if match := re.fullmatch(f"vector:{_COUNT}(?:x{_COUNT})?", name):
         return Vector(int(match[1]), int(match[2] or 1))
     if match := re.fullmatch(f"systolic:{_COUNT}x{_COUNT}:(os|ws|is)(?::p{_COUNT})?", name):
         return Systolic(int(match[1]), int(match[2]), cast(Dataflow, match[3]), int(match[4] or 1))
+    if match := re.fullmatch(f"unrolled(?::{_COUNT})?", name):
+        return Unrolled(None if match[1] is None else int(match[1]))
     raise MacsimError(
-        f"unknown architecture {text!r}; write vector:LANES, vector:LANESxWIDTH or "
-        "systolic:ROWSxCOLS:os|ws|is, such as vector:8 or systolic:16x16:ws"
+        f"unknown architecture {text!r}; write vector:LANES, vector:LANESxWIDTH, "
+        "systolic:ROWSxCOLS:os|ws|is, unrolled or unrolled:STAGES, "
+        "such as vector:8 or systolic:16x16:ws"
     )
+
+
+def parse_unit(text: str | AnyArch, subject: str) -> Arch:
+    """Read the name of a MAC unit, for a `subject` that makes no sense without one."""
+    arch = parse_arch(text)
+    if isinstance(arch, Unrolled):
+        raise MacsimError(
+            f"{subject} needs shared multipliers and memories, and {arch} has none: its weights "
+            "are part of its logic; use a vector unit or a systolic array, such as vector:8"
+        )
+    return arch

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from macsim.flow.designs import Design, Hardware, StreamDesign
+from macsim.flow.designs import Design, Hardware
 from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
@@ -102,15 +102,20 @@ def build(
     pages: Pages,
     progress: Progress,
     extra: Report | None = None,
+    *,
+    timed: bool = True,
 ) -> Build:
-    """Write the folder, even if verification fails: its testbench then shows the mismatch."""
+    """Write the folder, even if verification fails: its testbench then shows the mismatch.
+
+    Unless `timed`, the report has no cycles.
+    """
     network = workload.network
     progress("Generating the hardware")
     design.verilog  # noqa: B018 - Yosys now works beside everything below.
     report = workload.report(diagnose=True) | (extra or {})
     codes = None if workload.x is None else network.encode(workload.x)
     stepped = None
-    if isinstance(design, StreamDesign):
+    if timed:
         timing = design.schedule.timing()
         if codes is not None:
             run = step_rows(design.schedule, codes, progress)

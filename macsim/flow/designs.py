@@ -8,30 +8,35 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
 from amaranth.hdl import Value
 
 from macsim.arch import (
-    Arch,
+    AnyArch,
     Schedule,
     Systolic,
     SystolicSchedule,
+    Unrolled,
     Vector,
     VectorSchedule,
     parse_arch,
 )
+from macsim.arch.schedule import StreamSchedule
 from macsim.cycle import Run, Traffic, run_engine
 from macsim.cycle.systolic_engine import SystolicRun
 from macsim.cycle.traffic import M_VALID
 from macsim.fixed.arrays import Codes
-from macsim.flow.replay import combinational_checks, stream_checks
+from macsim.flow.replay import stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
-from macsim.hdl import AxiStream, StepNeuron, SystolicEngine, VectorEngine
+from macsim.hdl import AxiStream, SystolicEngine, VectorEngine
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
+
+if TYPE_CHECKING:
+    from macsim.flow.unrolled_design import UnrolledDesign
 
 
 @cache
@@ -105,6 +110,8 @@ class Hardware(ABC):
 class Design(Hardware):
     """Hardware that runs a network."""
 
+    schedule: StreamSchedule
+
     def __init__(self, network: IntegerNetwork, name: str) -> None:
         super().__init__(name)
         self.network = network
@@ -112,6 +119,18 @@ class Design(Hardware):
     @abstractmethod
     def vectors(self, answers: Answers) -> tuple[Vectors, Codes | None]:
         """Vectors for these rows, and the cycle model's outputs under the same traffic."""
+
+
+def stressed_run(schedule: StreamSchedule, codes: Codes) -> Run:
+    """The cycle model's run, with its pins, under stalls on both sides and two resets."""
+    latency = schedule.latency
+    # One reset lands in the middle of the first row, and one while an output is on offer.
+    traffic = Traffic.random(0, latency, resets=(latency // 2,))
+    pins = run_engine(schedule, codes[: 2 * schedule.batch], traffic, pins=True).pins
+    offers = np.flatnonzero(pins & M_VALID)
+    offers = offers[offers > latency // 2][: schedule.output_beats]
+    traffic = replace(traffic, resets=(*traffic.resets, *offers[len(offers) // 2 :][:1].tolist()))
+    return run_engine(schedule, codes, traffic, pins=True)
 
 
 class StreamDesign(Design):
@@ -150,16 +169,7 @@ class StreamDesign(Design):
         """What the engine's `accumulators` hold on each clock of `run` when `summed` is high."""
 
     def vectors(self, answers: Answers) -> tuple[Vectors, Codes]:
-        schedule, latency, codes = self.schedule, self.schedule.latency, answers.codes
-        # One reset lands in the middle of the first row, and one while an output is on offer.
-        traffic = Traffic.random(0, latency, resets=(latency // 2,))
-        pins = run_engine(schedule, codes[: 2 * schedule.batch], traffic, pins=True).pins
-        offers = np.flatnonzero(pins & M_VALID)
-        offers = offers[offers > latency // 2][: self.network.outputs]
-        traffic = replace(
-            traffic, resets=(*traffic.resets, *offers[len(offers) // 2 :][:1].tolist())
-        )
-        run = run_engine(schedule, codes, traffic, pins=True)
+        run = stressed_run(self.schedule, answers.codes)
         return self.vectors_of(answers, run), run.codes
 
     def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
@@ -239,34 +249,15 @@ class SystolicDesign(StreamDesign):
         return np.concatenate(words)
 
 
-def design_for(network: IntegerNetwork, arch: Arch | str, name: str) -> StreamDesign:
-    """`network` on an engine of either kind."""
+def design_for(
+    network: IntegerNetwork, arch: AnyArch | str, name: str
+) -> "StreamDesign | UnrolledDesign":
+    """`network` on any architecture."""
     unit = parse_arch(arch)
+    if isinstance(unit, Unrolled):
+        from macsim.flow.unrolled_design import unrolled_design
+
+        return unrolled_design(network, unit, name)
     if isinstance(unit, Systolic):
         return SystolicDesign(network, unit, name)
     return VectorDesign(network, unit, name)
-
-
-class NeuronDesign(Design):
-    clocked = False
-    testbench = "combinational_tb.v"
-    clocks_per_row = 1
-
-    def __init__(self, network: IntegerNetwork, name: str) -> None:
-        super().__init__(network, name)
-        self.top = StepNeuron.of(network)
-        self.multipliers = 4 * network.inputs  # A constant product is a few adders.
-
-    @property
-    def summary(self) -> str:
-        return (
-            "A combinational step neuron: y is 1 when it fires.\n"
-            f"x holds {self.network.inputs} x {self.network.input.format}, element 0 lowest."
-        )
-
-    def vectors(self, answers: Answers) -> tuple[Vectors, None]:
-        inputs = Words.of(answers.codes, self.network.input.format)
-        return Vectors(inputs, Words.of(answers.outputs, self.network.output.format)), None
-
-    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
-        return combinational_checks(context, self.top, vectors)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Protocol
 
-from amaranth.hdl import Cat, ClockDomain, Module, Value
+from amaranth.hdl import Cat, ClockDomain, Const, Module, Value
 from amaranth.sim import Simulator
 
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
@@ -22,7 +22,7 @@ async def combinational_checks(context: Any, top: Any, vectors: Vectors) -> Asyn
     pairs = zip(vectors.inputs.integers(), vectors.expected.integers(), strict=True)
     for row, (x, expected) in enumerate(pairs):
         context.set(Value.cast(top.x), x)
-        y = context.get(top.y)
+        y = context.get(Value.cast(top.y))
         yield "" if y == expected else f"row {row}: y is {y:x}, expected {expected:x}"
 
 
@@ -31,17 +31,15 @@ async def stream_checks(
 ) -> AsyncIterator[str]:
     """For each clock, what is wrong with it, or an empty string."""
     assert vectors.pins is not None
-    assert vectors.sums is not None
-    sums = [*vectors.sums.integers(), None]
+    if vectors.sums is None:  # An unrolled network has no accumulators to watch.
+        sums, watched = [], (Const(0), Const(0))
+    else:
+        sums = [*vectors.sums.integers(), None]
+        watched = top.engine.summed, Cat(top.engine.accumulators)
     inputs, expected = [*vectors.inputs.integers(), 0], vectors.expected.integers()
     driven = Cat(top.s_axis_tvalid, top.m_axis_tready, reset, top.s_axis_tdata)
     edge = context.tick().sample(
-        top.s_axis_tready,
-        top.m_axis_tvalid,
-        top.m_axis_tdata,
-        top.m_axis_tlast,
-        top.engine.summed,
-        Cat(top.engine.accumulators),
+        top.s_axis_tready, top.m_axis_tvalid, top.m_axis_tdata, top.m_axis_tlast, *watched
     )
     sent = received = folds = drive = 0
     for clock, pins in enumerate(vectors.pins.tolist()):
