@@ -21,6 +21,19 @@ class Resources:
     def __add__(self, other: "Resources") -> "Resources":
         return Resources(*(count + getattr(other, name) for name, count in vars(self).items()))
 
+    def __sub__(self, other: "Resources") -> "Resources":
+        return Resources(*(count - getattr(other, name) for name, count in vars(self).items()))
+
+
+#: Each field of `Resources`, in words.
+RESOURCE_NAMES = {
+    "logic_cells": "logic cells",
+    "flip_flops": "flip-flops",
+    "dsps": "DSP blocks",
+    "block_rams": "block RAMs",
+    "large_rams": "large RAMs",
+}
+
 
 @dataclass(frozen=True)
 class Device:

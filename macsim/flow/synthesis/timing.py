@@ -1,0 +1,81 @@
+"""The clock rate and the critical path, from nextpnr's report."""
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from macsim.flow.synthesis.netlist import Bit, Netlist, bits_of
+
+#: What nextpnr adds to a cell's name as it packs it.
+_PACKED = re.compile(r"(_LC|_DFFLC|_RAM|_DSP|\$CARRY|\$CCU2_\w+|\$DPRAM_\w+|\$RAMW_SLICE)$")
+
+
+@dataclass(frozen=True)
+class CriticalPath:
+    start: str
+    end: str
+    through: tuple[str, ...]  #: the signals on the way that kept their names
+    logic_ns: float
+    routing_ns: float
+    cells: int
+
+
+def read_timing(
+    report: dict[str, Any], netlist: Netlist
+) -> tuple[float | None, CriticalPath | None]:
+    """The slowest clock's rate in MHz, and the path that sets it."""
+    rates = {clock: rate["achieved"] for clock, rate in report.get("fmax", {}).items()}
+    rates = {clock: rate for clock, rate in rates.items() if "$PACKER" not in clock}
+    if not rates:
+        return None, None
+    clock = min(rates, key=rates.__getitem__)
+    paths = [
+        path["path"]
+        for path in report.get("critical_paths", ())
+        if all(path[end].split(" ", 1)[-1] == clock for end in ("from", "to"))
+    ]
+    return round(rates[clock], 2), _describe(paths[0], netlist) if paths else None
+
+
+def _describe(steps: list[dict[str, Any]], netlist: Netlist) -> CriticalPath:
+    wires = [step for step in steps if step["type"] == "routing"]
+    logic = [step for step in steps if step["type"] in ("clk-to-q", "source", "logic", "setup")]
+    names = [netlist.names.get(_bit(step["net"], netlist)) for step in wires]
+    start = names[0] or _cell_name(wires[0]["from"]["cell"], netlist)
+    end = _cell_name(steps[-1]["to"]["cell"], netlist)
+    through = [name for name, _ in groupby(filter(None, names)) if name not in (start, end)]
+    return CriticalPath(
+        _shown(start),
+        _shown(end),
+        tuple(map(_shown, through)),
+        round(sum(step["delay"] for step in logic), 2),
+        round(sum(step["delay"] for step in wires), 2),
+        sum(step["type"] == "logic" for step in steps),
+    )
+
+
+def _bit(net: str, netlist: Netlist) -> Bit:
+    nets = netlist.module["netnames"]
+    name, index = net, 0
+    if net not in nets and (indexed := re.fullmatch(r"(.*)\[(\d+)\]", net)):
+        name, index = indexed[1], int(indexed[2])
+    wire = nets.get(name, {"bits": ()})
+    return dict(enumerate(wire["bits"], wire.get("offset", 0))).get(index, "x")
+
+
+def _cell_name(packed: str, netlist: Netlist) -> str:
+    """The register or memory that a packed cell holds."""
+    name = _PACKED.sub("", packed)
+    if cell := netlist.cells.get(name):
+        outputs = bits_of(cell, "output")
+        if cell["type"] == "SB_LUT4":  # It shares its logic cell with the flip-flop that it feeds.
+            fed = (other["connections"] for other in netlist.cells.values())
+            outputs = [ports["Q"][0] for ports in fed if ports.get("D") == outputs and "Q" in ports]
+        if known := [netlist.names[bit] for bit in outputs if bit in netlist.names]:
+            return known[0]
+    return re.split(r"_(?:SB_|LUT4|CCU2C|TRELLIS_|MULT18)|\.\d+\.\d+", name)[0]
+
+
+def _shown(name: str) -> str:
+    return name.removeprefix("timed.").removeprefix("u_engine.")
