@@ -1,10 +1,13 @@
 """Self-contained Verilog-2005 from a component, through the Yosys that Amaranth bundles."""
 
+import gc
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 from amaranth.back import rtlil
 from amaranth.lib import wiring
@@ -84,10 +87,23 @@ def _write(design: str, name: str, ports: list[str], summary: str) -> str:
     )
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Elaboration keeps nearly all that it makes, so looking for garbage only doubles its time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def start_verilog(component: wiring.Component, name: str, summary: str = "") -> Future[str]:
     """Like `to_verilog`, but Yosys runs in the background. Its first run takes many seconds."""
     check_name(name)
-    design = rtlil.convert(component, name=name, emit_src=False)
+    with _uncollected():
+        design = rtlil.convert(component, name=name, emit_src=False)
     design = re.sub(rf"(?<=\\{name})\.\S+", lambda path: path[0].replace(".", "_"), design)
     pool = ThreadPoolExecutor(1)
     future = pool.submit(
