@@ -32,7 +32,7 @@ def _live(operand: Sequence[Bit]) -> int:
 
 
 def _blocks(wide: int, narrow: int, product: int, device: Device) -> int:
-    """What Yosys cuts a product into. A last slice of one bit stays in logic."""
+    """What Yosys cuts a product into."""
     if narrow < 2 or product < {"ice40": 11, "ecp5": 2, "xc7": 9}[device.family]:
         return 0
 
@@ -41,7 +41,7 @@ def _blocks(wide: int, narrow: int, product: int, device: Device) -> int:
             return 1
         if device.family == "xc7":  # Its blocks are signed, so each lower slice loses a bit.
             return 1 + -(-(width - most) // 17)
-        return (width + most - 2) // most
+        return -(-width // most)
 
     first, second = TOOLCHAINS[device.family].dsp
     return slices(wide, first) * slices(narrow, second)
