@@ -105,15 +105,21 @@ def assemble(
             given = _output(dense, after, calibration.centres[index + 1])
             if sample is not None:
                 sums = model.layers[index + 1].sums(function(sample.sums))
-                sample = Sample(_through([dense, *after], sample.codes), sums)
+                sample = Sample(through([dense, *after], sample.codes), sums)
+    return completed(model, encoding, stages, notes, output_bits[-1])
+
+
+def completed(
+    model: Model, input: Encoding, stages: list[Stage], notes: list[Approximation], bits: int
+) -> IntegerNetwork:
+    """The network of these stages, and the model's head in `bits` if it is to be kept."""
     head = None if model.regression else model.head
     network = IntegerNetwork(
-        encoding, stages, model.classes, model.features, head, model.regression, 0, notes
+        input, stages, model.classes, model.features, head, model.regression, 0, notes
     )
     if not model.keep_head:
         return network
-    bits_out = min(output_bits[-1], MOST_BITS)
-    return with_head(network, probabilities=True, bits=bits_out, head=model.head)
+    return with_head(network, probabilities=True, bits=min(bits, MOST_BITS), head=model.head)
 
 
 def _dense(plan: Plan, given: Tensor, sample: Sample | None, smallest: bool = True) -> MacStage:
@@ -143,10 +149,10 @@ def _hidden(
 
 
 def _output(dense: MacStage, after: Sequence[ChannelStage], centre: Values) -> Tensor:
-    return Tensor.of(after[-1].output, centre, _through(after, reach(dense)))
+    return Tensor.of(after[-1].output, centre, through(after, reach(dense)))
 
 
-def _through(stages: Sequence[Stage], codes: Codes) -> NDArray[np.int64]:
+def through(stages: Sequence[Stage], codes: Codes) -> NDArray[np.int64]:
     for stage in stages:
         codes = apply(stage, codes)
     return codes.astype(np.int64)

@@ -1,6 +1,6 @@
 """The search for the narrowest width of each layer, and the rows that are kept out of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -24,6 +24,16 @@ def split(rows: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         )
     order = np.random.default_rng(0).permutation(rows)
     return np.sort(order[rows // 3 :]), np.sort(order[: rows // 3])
+
+
+def widening(narrow: Widths, start: Widths) -> Iterator[Widths]:
+    """From `narrow` back to `start`, with a bit more in every layer each time.
+
+    >>> list(widening((2, 4), (4, 5)))
+    [(2, 4), (3, 5), (4, 5)]
+    """
+    for more in range(max(np.subtract(start, narrow)) + 1):
+        yield tuple(min(width + more, most) for width, most in zip(narrow, start, strict=True))
 
 
 def narrowest(start: Widths, sizes: Sequence[int], serves: Callable[[Widths], bool]) -> Widths:

@@ -1,21 +1,26 @@
 """Conversion from start to end: check, calibrate, and find widths that are within the budget."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from macsim.arch.devices import Family
+from macsim.conversion.area.trade import Trade, cells, trade_of
+from macsim.conversion.area.trading import candidates, obstacle
 from macsim.conversion.arithmetic import Arithmetic
 from macsim.conversion.assembly import assemble
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
 from macsim.conversion.fixing import Fixed, Layers, checked_width, fixed_layers
 from macsim.conversion.inputs import check_range
-from macsim.conversion.narrowing import Widths, narrowest, split
+from macsim.conversion.narrowing import Widths, narrowest, split, widening
+from macsim.conversion.risk import Forecast
 from macsim.conversion.source import check_source
 from macsim.conversion.weights import Scales, TooWide
 from macsim.errors import MacsimError
@@ -31,6 +36,7 @@ WIDTHS = (8, 9, 10, 11, 12, 14, 16, 20, 24)
 _CLASS_STRESS, _VALUE_STRESS = 2.0, 1.1
 
 Part: TypeAlias = slice | NDArray[np.intp]
+Choice: TypeAlias = tuple[IntegerNetwork, Widths]
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,8 @@ class Conversion:
     """With no data, and too many inputs to try, `comparison` is None and `within_budget` True.
 
     `widths` has the width that each layer was given, and `bits` is the greatest. If `held_out` is
-    not 0, `comparison` and `within_budget` are on that many rows, which nothing was tuned on.
+    not 0, `comparison` and `within_budget` are on that many rows, which nothing was fitted to.
+    They are truly held out unless they `rejected` some smaller networks.
     """
 
     network: IntegerNetwork
@@ -50,6 +57,8 @@ class Conversion:
     held_out: int = 0
     input: Format | None = None  #: if it was fixed
     fixed: tuple[Fixed, ...] = ()
+    rejected: int = 0
+    trade: Trade | None = None  #: if it was minimized for unrolled hardware
 
 
 def convert(
@@ -62,6 +71,7 @@ def convert(
     input: Format | str | None = None,
     max_drop: float = 1.0,
     minimize: bool = False,
+    unrolled: Family | None = None,
     power_of_two: bool = False,
     accumulator: int | None = None,
     rounding: Rounding = "half_even",
@@ -75,13 +85,16 @@ def convert(
     the rows. `input` fixes the input's format, with no scale or zero point, and makes `x` optional.
     `layers` fixes the input or the weights of some layers, whatever the widths are.
 
+    `unrolled` is the FPGA family of an unrolled design. With it, `minimize` also prunes and
+    retrains the weights, and gives them few signed digits.
+
     `power_of_two` makes every scale one, so that rescaling is a shift. `accumulator` fixes the
     width of every layer's sums, which then follow `rounding` and `overflow`.
     """
     arithmetic = Arithmetic(power_of_two, accumulator, rounding, overflow)
     format = model.input if input is None else Format.parse(input)
     choices = [_widths(one, len(model.layers)) for one in (WIDTHS if bits is None else [bits])]
-    _check_settings(format, max_drop)
+    _check_settings(format, max_drop, unrolled)
     fixed, format = fixed_layers(model, layers, format)
     tuned: Part = slice(None)
     if x is not None:
@@ -132,22 +145,67 @@ def convert(
         stress = _CLASS_STRESS if task.classifier else _VALUE_STRESS
         return comparison.within(max_drop) and measured(network, tuned, stress).within(max_drop)
 
-    widths = _first_within(choices, lambda widths: attempt(widths)[1], max_drop)
-    if minimize and attempt(widths)[1].within(max_drop):
-        widths = narrowest(widths, [layer.weights.size for layer in model.layers], serves)
-    widths = in_effect(widths)
-    network, comparison = attempt(widths)
-    if minimize:
-        comparison = measured(network, held)
-        changed = held[list(comparison.changed_rows)]
-        comparison = replace(comparison, changed_rows=tuple(changed.tolist()))
-    # Random rows from the format guide the width, but they say too little to be reported.
-    shown = comparison if x is not None or calibration.complete else None
-    within = not shown or shown.within(max_drop)
-    held_out = comparison.rows if minimize else 0
-    return Conversion(
-        network, max(widths), shown, within, source_check, widths, held_out, format, fixed
+    start = _first_within(choices, lambda widths: attempt(widths)[1], max_drop)
+    (network, comparison), widths = attempt(start), in_effect(start)
+    if not minimize:
+        # Random rows from the format guide the width, but they say too little to be reported.
+        shown = comparison if x is not None or calibration.complete else None
+        within = not shown or shown.within(max_drop)
+        return Conversion(
+            network, max(widths), shown, within, source_check, widths, 0, format, fixed
+        )
+
+    sizes = [layer.weights.size for layer in model.layers]
+    narrow = narrowest(start, sizes, serves) if comparison.within(max_drop) else start
+    plain = attempt(narrow)[0]
+    ladder: Iterable[Choice] = (
+        (attempt(one)[0], one) for one in dict.fromkeys(map(in_effect, widening(narrow, start)))
     )
+    why = obstacle(model, fixed, arithmetic, max_drop)
+    if unrolled and not why:
+        truth = None if task.truth is None else task.truth[tuned]
+        forecast = Forecast(model, calibration, replace(task, truth=truth))
+        # Shifts fill a range less well than multipliers, so the widest may need more bits.
+        most = tuple(width + 2 * (bits is None) for width in start)
+        found = candidates(forecast, max_drop, most, format, scales != "own", power_of_two)
+        smaller = (one for one in found if cells(one, unrolled) < cells(plain, unrolled))
+        ladder = chain(((one, _own_widths(one)) for one in smaller), ladder)
+    (network, widths), rejected = _first_passing(
+        ladder, lambda network: measured(network, held).within(max_drop)
+    )
+    if not why and any(network is attempt(one)[0] for one in widening(narrow, start)):
+        why = "no smaller network met the budget"
+    comparison = measured(network, held)
+    changed = tuple(held[list(comparison.changed_rows)].tolist())
+    return Conversion(
+        network=network,
+        bits=max(widths),
+        comparison=replace(comparison, changed_rows=changed),
+        within_budget=comparison.within(max_drop),
+        source_check=source_check,
+        widths=widths,
+        held_out=len(held),
+        input=format,
+        fixed=fixed,
+        rejected=rejected,
+        trade=trade_of(model, plain, network, unrolled, why) if unrolled else None,
+    )
+
+
+def _first_passing(
+    ladder: Iterable[Choice], passes: Callable[[IntegerNetwork], bool]
+) -> tuple[Choice, int]:
+    """The first that passes, and how many came before it. If none does, the first of all."""
+    failed: list[Choice] = []
+    for choice in ladder:
+        if passes(choice[0]):
+            return choice, len(failed)
+        failed.append(choice)
+    return failed[0], 0
+
+
+def _own_widths(network: IntegerNetwork) -> Widths:
+    return tuple(max(one.dense.mac.x.bits, one.dense.mac.w.bits) for one in network.layers)
 
 
 def _first_within(
@@ -178,7 +236,12 @@ def _widths(bits: int | Sequence[int], layers: int) -> Widths:
     return tuple(map(checked_width, np.broadcast_to(given, layers)))
 
 
-def _check_settings(input: Format | None, max_drop: object) -> None:
+def _check_settings(input: Format | None, max_drop: object, unrolled: object) -> None:
+    if unrolled not in (None, *get_args(Family)):
+        raise MacsimError(
+            f"unrolled must be an FPGA family, one of {', '.join(get_args(Family))}, "
+            f"not {unrolled!r}"
+        )
     if input is not None and input.bits > MAX_OPERAND_BITS:
         raise MacsimError(
             f"the input has at most {MAX_OPERAND_BITS} bits, not {input}; use a narrower format"

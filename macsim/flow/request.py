@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.arch.devices import Family
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import row_blocks
@@ -46,6 +47,7 @@ class Request:
     rounding: str | None = None
     overflow: str | None = None
     layer: Sequence[str] | None = None
+    unrolled: Family | None = None  #: the FPGA family, if the hardware is unrolled
 
     def _given(self, *names: str) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in names}
@@ -116,9 +118,12 @@ class Request:
             max_drop,
             progress,
             layers=layers,
+            unrolled=self.unrolled,
             **self._given(*_PASSED_ON),
         )
-        return converted if data is None else Workload(converted.network, *_columns(data))
+        if data is None:
+            return converted
+        return Workload(converted.network, *_columns(data), conversion=converted.conversion)
 
     def _read(
         self, path: PathLike | None, model: Model | Network, progress: Progress

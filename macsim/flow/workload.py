@@ -19,7 +19,7 @@ from macsim.network import Model
 from macsim.network.interface import as_rows
 
 if TYPE_CHECKING:
-    from macsim.conversion import Comparison
+    from macsim.conversion import Comparison, Conversion
 
 _FIRST_ROWS = 16
 
@@ -32,7 +32,7 @@ class Workload:
     x: ArrayLike | None = None
     labels: ArrayLike | None = None
     comparison: "Comparison | None" = None  #: on `x`, if the conversion has made it
-    held_out: bool = False  #: Whether that is on just the rows of `x` that nothing was tuned on.
+    conversion: "Conversion | None" = None  #: if the network has just been converted
 
     @property
     def rows(self) -> NDArray[Any]:
@@ -61,7 +61,7 @@ class Workload:
             "input": origin.input and str(origin.input),
             "source_check": origin.source_check,
             "measured_on_every_input": self.x is None and comparison.rows > 0,
-            "measured_on_held_out_rows": self.held_out and comparison is self.comparison,
+            **_minimizing(self.conversion, comparison),
             "calibration_rows": origin.calibration_rows,
             "measured_on_calibration_rows": comparison.rows == origin.calibration_rows > 0
             and self.x is not None
@@ -115,6 +115,20 @@ class Workload:
         return {"out_of_range_rows": rows, "out_of_range_inputs": inputs}
 
 
+def _minimizing(done: "Conversion | None", comparison: "Comparison") -> Report:
+    """Rows that rejected a network helped to choose the next, so they are no longer held out."""
+    apart = bool(done and done.held_out and comparison is done.comparison)
+    rejected, area = done.rejected if done else 0, None
+    if done and done.trade:
+        area = asdict(done.trade) | {"layers": [_plain(one) for one in done.trade.layers]}
+    return {
+        "measured_on_held_out_rows": apart and not rejected,
+        "measured_on_validation_rows": apart and rejected > 0,
+        "rejected": rejected,
+        "area": area,
+    }
+
+
 def _plain(record: Any) -> Report:
     """A dataclass as JSON would give it back."""
     return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(record).items()}
@@ -161,4 +175,4 @@ def convert_model(
     origin = Origin(
         model, done.widths, done.input, max_drop, done.source_check, rows, _checksum(x), done.fixed
     )
-    return Workload(Network.of(done.network, origin), x, labels, done.comparison, done.held_out > 0)
+    return Workload(Network.of(done.network, origin), x, labels, done.comparison, done)

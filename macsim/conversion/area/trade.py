@@ -1,0 +1,96 @@
+"""What a conversion for unrolled hardware gave up, and what it saved."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.arch.circuit import estimate_cells
+from macsim.arch.devices import Family
+from macsim.conversion.area.costs import signed_digits
+from macsim.conversion.assembly import through
+from macsim.conversion.weights import reach
+from macsim.fixed import Format
+from macsim.network import IntegerNetwork, Model
+from macsim.network.integer import Layer
+
+
+@dataclass(frozen=True)
+class LayerTrade:
+    name: str
+    inputs: int
+    inputs_used: int
+    neurons: int
+    neurons_used: int
+    weights: int
+    weights_pruned: int
+    signed_digits: int  #: in all its weights
+    input_bits: tuple[int, int]  #: the least and the most, over the inputs in use
+    became_relu: bool  #: whether a leaky ReLU lost its lower slope
+
+
+@dataclass(frozen=True)
+class Trade:
+    """Cells are estimates for the sums alone. Those before are at the narrowest widths.
+
+    If only the widths were narrowed, `untraded` says why.
+    """
+
+    family: Family
+    layers: tuple[LayerTrade, ...]
+    cells_before: int
+    cells_after: int
+    untraded: str | None
+
+
+def cells(network: IntegerNetwork, family: Family) -> int:
+    """An estimate for the sums of all layers, with each input at its own width."""
+    total = 0.0
+    for layer, bits in zip(network.layers, _input_bits(network), strict=True):
+        digits, format = signed_digits(layer.dense.weights).sum(axis=1), layer.dense.mac.x
+        mean = max(digits @ bits / max(digits.sum(), 1), 1)
+        narrow, wide = (
+            estimate_cells(
+                layer.dense.weights, Format(int(mean) + more, signed=format.signed), family
+            )
+            for more in (0, 1)
+        )
+        total += narrow + (wide - narrow) * (mean % 1)
+    return round(total)
+
+
+def trade_of(
+    model: Model, before: IntegerNetwork, after: IntegerNetwork, family: Family, why: str | None
+) -> Trade:
+    leaky = {note.layer for note in after.approximations if note.activation == "relu"}
+    layers = tuple(
+        _layer(layer, bits, source.activation == "leaky_relu" and layer.dense.name in leaky)
+        for source, layer, bits in zip(model.layers, after.layers, _input_bits(after), strict=True)
+    )
+    return Trade(family, layers, cells(before, family), cells(after, family), why)
+
+
+def _layer(layer: Layer, bits: NDArray[np.int64], became_relu: bool) -> LayerTrade:
+    weights = layer.dense.weights
+    used = bits[weights.any(axis=1)].tolist()
+    return LayerTrade(
+        name=layer.dense.name,
+        inputs=len(weights),
+        inputs_used=len(used),
+        neurons=layer.neurons,
+        neurons_used=int(weights.any(axis=0).sum()),
+        weights=weights.size,
+        weights_pruned=int((weights == 0).sum()),
+        signed_digits=int(signed_digits(weights).sum()),
+        input_bits=(min(used, default=0), max(used, default=0)),
+        became_relu=became_relu,
+    )
+
+
+def _input_bits(network: IntegerNetwork) -> list[NDArray[np.int64]]:
+    """For each layer, the bits that the codes of each input span."""
+    bits = [np.full(network.inputs, network.input.format.bits)]
+    for layer in network.layers[:-1]:
+        span = np.ptp(through(layer.channel_stages, reach(layer.dense)), axis=0)
+        bits.append(np.minimum(np.frexp(span)[1], layer.formats[-1].bits).astype(np.int64))
+    return bits

@@ -1,0 +1,30 @@
+"""More rows like the data, for the model to label: a few hundred are too few to train on."""
+
+import numpy as np
+
+from macsim.fixed.arrays import Values
+
+_REACH = 0.55  # How far a row moves toward another.
+_SPREAD, _NOISE = 0.6, 0.3
+
+
+def mixtures(rows: Values, groups: Values, count: int, rng: np.random.Generator) -> Values:
+    """`count` rows within the range of `rows`. Rows with equal `groups` are of a kind.
+
+    Each is a row moved toward any other, which fills the borders between classes. To that come
+    the difference between two rows of its kind and some noise, as new rows would differ.
+    """
+    order = np.argsort(groups, kind="stable")
+    rows, groups = rows[order], groups[order]
+    base, other = rng.integers(len(rows), size=(2, count))
+    first, end = (np.searchsorted(groups, groups[base], side) for side in ("left", "right"))
+    one, two = rng.integers(first, end, size=(2, count))
+    reach, spread, noise = rng.random((3, count, 1))
+    mixed = rows[base] + _REACH * reach**2 * (rows[other] - rows[base])
+    mixed += _SPREAD * spread * (rows[one] - rows[two])
+    mixed += _NOISE * noise * rows.std(axis=0) * rng.standard_normal(mixed.shape)
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    # A feature with just two values, such as a flag, takes no others.
+    binary = ((rows == low) | (rows == high)).all(axis=0)
+    flags = np.where(rng.random(mixed.shape) * (high - low) < mixed - low, high, low)
+    return np.where(binary, flags, np.clip(mixed, low, high))
