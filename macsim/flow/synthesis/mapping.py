@@ -36,7 +36,7 @@ def map_design(runner: Runner, verilog: str, top: str, device: Device, abc: bool
     if in_logic:
         runner.write("in_logic.v", IN_LOGIC.read_text(encoding="utf-8"))
         cells = " ".join(f"c:{multiplier.cell}" for multiplier in in_logic)
-        script.append(f"techmap -map in_logic.v {cells}")
+        script += [f"techmap -map in_logic.v {cells}", "rename -hide w:*multiplier_*.genblk*"]
     script += [
         synth_command(top, device, dsps=bool(in_dsps), abc=abc),
         "write_json netlist.json",

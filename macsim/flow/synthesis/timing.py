@@ -78,4 +78,7 @@ def _cell_name(packed: str, netlist: Netlist) -> str:
 
 
 def _shown(name: str) -> str:
+    if name in ("caught", "fed"):
+        return "an output's register" if name == "caught" else "an input's register"
+    name = re.sub(r"\._+\d+_?$", " (an unnamed register)", name)
     return name.removeprefix("timed.").removeprefix("u_engine.")

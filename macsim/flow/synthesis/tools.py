@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -170,3 +170,17 @@ def _waiting(tool: Tool, log: Path) -> str | None:
         wait = "about two minutes" if tool.name == "yosys" else "some seconds"
         return f"Compiling {tool.name} for this processor, on first use only ({wait})"
     return None
+
+
+@contextmanager
+def ending_on_signals() -> Iterator[None]:
+    """In the main thread, let a kill or a closed terminal end the running tool, as Ctrl-C does."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,70 @@
+"""The command that takes a built folder to a bitstream."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from macsim.cli import options
+
+
+def synth(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A folder that build, demo, neuron or train wrote.")
+    ],
+    device: Annotated[
+        str, Option("--device", metavar="NAME", help="up5k, hx8k, ecp5-25k, ecp5-85k or xc7.")
+    ] = "up5k",
+    clock: Annotated[
+        float | None, Option(metavar="MHZ", help="A target. Missing it is exit status 1.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The placer's seed.")] = 1,
+    check_netlist: Annotated[
+        bool, Option("--check-netlist", help="Run the folder's testbench on the netlist.")
+    ] = False,
+    pack_only: Annotated[
+        bool, Option("--pack-only", help="Count the cells, and skip placing and routing.")
+    ] = False,
+    no_abc: Annotated[
+        bool, Option("--no-abc", help="On iCE40, skip the logic optimiser: quicker, but larger.")
+    ] = False,
+    time_limit: Annotated[
+        float, Option(metavar="SECONDS", help="The longest that one tool may run.")
+    ] = 1800,
+    tools: Annotated[
+        Literal["auto", "yowasp", "path"],
+        Option(help="Where the tools come from. auto prefers YoWASP to PATH."),
+    ] = "auto",
+    json: options.Json = False,
+) -> None:
+    """Synthesize a built design for an FPGA: area, clock rate and a bitstream.
+
+    Example: macsim synth out/demo --device up5k --clock 24
+    """
+    from macsim.cli.output import conclude
+    from macsim.errors import CheckFailed
+    from macsim.flow.synthesis.folder import SynthesisFailed, synthesize
+    from macsim.flow.synthesis.tools import ending_on_signals
+    from macsim.report.synthesis import synthesis_sections, written
+    from macsim.report.terminal import progress_on_stderr
+
+    try:
+        with ending_on_signals(), progress_on_stderr() as progress:
+            done = synthesize(
+                folder,
+                device,
+                clock=clock,
+                seed=seed,
+                check_netlist=check_netlist,
+                pack_only=pack_only,
+                abc=not no_abc,
+                time_limit=time_limit,
+                tools=tools,
+                progress=progress,
+            )
+    except SynthesisFailed as error:
+        done = error.result
+    report = done.report
+    conclude(report, json, lambda: synthesis_sections(report), written(report, done.folder))
+    if done.failure:
+        raise CheckFailed(done.failure)
