@@ -15,7 +15,8 @@ class AxiStream(wiring.Component):
 
     `s_axis_tdata` holds a beat's elements from bit 0 up, and its padding is ignored. The engine
     counts beats, so it does not depend on `s_axis_tlast`. `m_axis_tdata` is the output code,
-    sign-extended if signed, or an unrolled engine's whole row. `m_axis_tlast` marks a row's last.
+    sign-extended if signed, or an unrolled engine's whole row. `m_axis_tlast` marks a row's last. A loadable engine's `w` becomes
+    `w_axis_tdata`, `w_axis_tvalid` and `w_axis_tready`.
     """
 
     s_axis_tdata: Signal
@@ -26,9 +27,13 @@ class AxiStream(wiring.Component):
     m_axis_tvalid: Signal
     m_axis_tready: Signal
     m_axis_tlast: Signal
+    w_axis_tdata: Signal
+    w_axis_tvalid: Signal
+    w_axis_tready: Signal
 
     def __init__(self, engine: wiring.Component) -> None:
-        self.engine = engine
+        self.engine, self.loadable = engine, "w" in engine.signature.members
+        image = {"w_axis_tdata": In(8), "w_axis_tvalid": In(1), "w_axis_tready": Out(1)}
         super().__init__(
             {
                 "s_axis_tdata": In(padded(len(Value.cast(engine.i.payload)))),
@@ -39,6 +44,7 @@ class AxiStream(wiring.Component):
                 "m_axis_tvalid": Out(1),
                 "m_axis_tready": In(1),
                 "m_axis_tlast": Out(1),
+                **(image if self.loadable else {}),
             }
         )
 
@@ -54,4 +60,10 @@ class AxiStream(wiring.Component):
             self.m_axis_tvalid.eq(engine.o.valid),
             engine.o.ready.eq(self.m_axis_tready),
         ]
+        if self.loadable:
+            m.d.comb += [
+                engine.w.payload.eq(self.w_axis_tdata),
+                engine.w.valid.eq(self.w_axis_tvalid),
+                self.w_axis_tready.eq(engine.w.ready),
+            ]
         return m

@@ -1,7 +1,10 @@
 """Codes as hardware values: their shapes, their form on a port, and their rounding."""
 
+from collections.abc import Sequence
+
 from amaranth.hdl import Cat, Const, Mux, Shape, Value
 
+from macsim.arch.contents import Span
 from macsim.fixed import Format, Overflow, Rounding
 from macsim.fixed.modes import rounding_offsets
 
@@ -9,6 +12,21 @@ from macsim.fixed.modes import rounding_offsets
 def shape_of(format: Format) -> Shape:
     """A code's shape on a port: two's complement, or for bipolar one bit that is 1 for +1."""
     return Shape(format.bits, format.signed and not format.bipolar)
+
+
+def shape_holding(span: Span) -> Shape:
+    """The narrowest shape for arithmetic on the numbers of `span`."""
+    return Shape(Span(span.low, span.high).bits, span.signed)
+
+
+def truth_table(index: Value, entries: Sequence[int], shape: Shape) -> Value:
+    """`entries[index]`, as one look-up table for each bit."""
+    columns = (
+        sum((entry >> bit & 1) << row for row, entry in enumerate(entries))
+        for bit in range(shape.width)
+    )
+    bits = Cat(Const(column, len(entries)).bit_select(index, 1) for column in columns)
+    return bits.as_signed() if shape.signed else bits
 
 
 def from_port(bits: Value, format: Format) -> Value:

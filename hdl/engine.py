@@ -2,14 +2,16 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Value
+from amaranth.hdl import Module, ResetInserter, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from macsim.arch import Schedule
+from macsim.arch import Schedule, SystolicSchedule, VectorSchedule
 from macsim.arch.datapath import covering
+from macsim.arch.loading import Memories
 from macsim.errors import MacsimError
 from macsim.hdl.codes import shape_of, to_port
+from macsim.hdl.loading import Loader
 from macsim.hdl.reduction import Reducer
 
 MAX_MULTIPLIERS = 4096
@@ -20,12 +22,16 @@ class Engine(wiring.Component):
     """Takes `schedule.width` input codes a beat on `i`, and gives one output a beat on `o`.
 
     `fewer` says how to ask for fewer multipliers, and `weights` counts the weight memory's codes.
+    A `loadable` engine also has the byte stream `w`, which `Loader` describes.
     """
 
     i: Any
     o: Any
+    w: Any
 
-    def __init__(self, schedule: Schedule, weights: int, fewer: str) -> None:
+    def __init__(
+        self, schedule: VectorSchedule | SystolicSchedule, weights: int, fewer: str, loadable: bool
+    ) -> None:
         bits = weights * schedule.datapath.w.bits
         for what, count, most, remedy in (
             ("multipliers", schedule.arch.multipliers, MAX_MULTIPLIERS, fewer),
@@ -39,7 +45,28 @@ class Engine(wiring.Component):
         self._schedule, network = schedule, schedule.network
         beat = data.ArrayLayout(shape_of(network.input.format), schedule.width)
         result = data.StructLayout({"code": shape_of(network.output.format), "last": 1})
-        super().__init__({"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))})
+        ports = {"i": In(stream.Signature(beat)), "o": Out(stream.Signature(result))}
+        super().__init__(ports | ({"w": In(stream.Signature(8))} if loadable else {}))
+        self.loadable, self.memories = loadable, Memories.of(schedule, loadable)
+
+    def _body(self, m: Module, rows: Any, loader: Loader | None) -> None:
+        """Add the logic between the stream `rows` and `o`."""
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        if not self.loadable:
+            self._body(m, wiring.flipped(self.i), None)
+            return m
+        loader = Loader(self._schedule, self.memories.all, self.i.payload.shape())
+        m.submodules.loader = loader
+        wiring.connect(m, wiring.flipped(self.w), loader.w)
+        wiring.connect(m, wiring.flipped(self.i), loader.i)
+        m.d.comb += loader.row_left.eq(self.o.valid & self.o.ready & self.o.payload.last)
+        body = Module()
+        self._body(body, loader.o, loader)
+        m.submodules.body = ResetInserter(loader.empty)(body)
+        return m
 
     @property
     def latency(self) -> int:

@@ -4,9 +4,11 @@ from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from macsim.arch.contents import Span
 from macsim.arch.datapath import Datapath
 from macsim.fixed import Mac
-from macsim.hdl.codes import fit, from_port, rescale, shape_of
+from macsim.hdl.codes import fit, from_port, rescale, shape_holding, shape_of
+from macsim.hdl.multipliers import product
 from macsim.hdl.pipeline import choose, delay, register
 
 
@@ -21,11 +23,13 @@ def accumulate(
     valid: Value,
     first: Value,
     rule: Value,
+    products: Span,
 ) -> None:
     """Lanes that each add `x · w[lane]` to an accumulator, `datapath.latency` clocks later.
 
     `first` starts a sum at the bias. The biases are used in the clock before the accumulators
-    change, so they come `datapath.latency - 1` clocks after the operands.
+    change, so they come `datapath.latency - 1` clocks after the operands. `products` holds every
+    product but 0.
     """
     rules, before_sum = datapath.rules, datapath.latency - 1
     valid = delay(m, valid, before_sum, "mac_valid", reset=True)
@@ -35,20 +39,25 @@ def accumulate(
         product_rule = delay(m, rule, 2, "product_rule")
         sum_rule = delay(m, product_rule, before_sum - 2, "sum_rule")
 
+    products = Span.covering([products, Span(0, 0)])
     x = [register(m, code, f"x{k}", shape_of(datapath.x)) for k, code in enumerate(x)]
     for lane, (weights, bias, acc) in enumerate(zip(w, biases, accumulators, strict=True)):
         terms = []
         for k, (code, weight) in enumerate(zip(x, weights, strict=True)):
             weight = register(m, weight, f"lane{lane}_w{k}", shape_of(datapath.w))
-            term = register(m, code * weight, f"lane{lane}_product{k}")
+            term = product(code, weight, products)
+            term = register(m, term, f"lane{lane}_product{k}", shape_holding(products))
             if datapath.rescales:
                 rounded = [rescale(term, one.shift, one.rounding) for one in rules]
                 term = register(m, choose(product_rule, rounded), f"lane{lane}_rounded{k}")
             terms.append(term)
         for level in range((datapath.width - 1).bit_length()):
+            sums = products.times(Span(0, 2 << level))
+            shape = None if datapath.rescales else shape_holding(sums)
+            pairs = (sum(terms[k + 1 : k + 2], terms[k]) for k in range(0, len(terms), 2))
             terms = [
-                register(m, sum(terms[k + 1 : k + 2], terms[k]), f"lane{lane}_tree{level}_{k // 2}")
-                for k in range(0, len(terms), 2)
+                register(m, pair, f"lane{lane}_tree{level}_{k}", shape)
+                for k, pair in enumerate(pairs)
             ]
         total = Mux(first, bias, acc) + terms[0]
         kept = [fit(total, one.limit, one.overflow) if one.limit else total for one in rules]
@@ -112,6 +121,7 @@ class MacCell(wiring.Component):
             valid=self.valid,
             first=self.first,
             rule=Value.cast(0),
+            products=Span(*self.mac.product_range),
         )
         m.d.comb += self.acc.eq(acc)
         return EnableInserter(self.en)(m)

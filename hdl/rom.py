@@ -1,56 +1,105 @@
-"""Read-only memories with a registered output, which synthesis tools place in block RAM."""
+"""Memories with a registered output, which synthesis tools place in block RAM.
+
+Without a `Loader` each is a ROM. With one it starts empty and has a single port, as large RAMs do.
+"""
 
 import itertools
-from collections.abc import Mapping, Sequence
 
-from amaranth.hdl import Const, Module, Shape, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.memory import Memory
 
-from macsim.fixed.formats import bits_needed
-from macsim.hdl.pipeline import named
+from macsim.arch.contents import Columns, Contents, Span, WeightMemories
+from macsim.hdl.loading import Loader
+from macsim.hdl.pipeline import choose, counter, named, register, wire
 
 #: Wider words are split over several memories, since simulators limit a literal's width.
-MAX_WORD_BITS = 2048
+MAX_WORD_BYTES = 256
+_ALWAYS = Const(1)
+
+
+def _field(bits: Value, span: Span) -> Value:
+    if span.bipolar:
+        return Cat(Const(1, 1), ~bits).as_signed()
+    return bits.as_signed() if span.signed else bits
 
 
 def read_words(
-    m: Module, name: str, address: Value, rows: Sequence[Sequence[int]], shapes: Sequence[Shape]
+    m: Module, contents: Contents, address: Value, loader: Loader | None = None, en: Value = _ALWAYS
 ) -> list[Value]:
-    """The elements of `rows[address]`, one clock later. Element 0 is in a word's low bits."""
-    per_bank = MAX_WORD_BITS // max(shape.width for shape in shapes)
-    elements = []
-    for bank, first in enumerate(range(0, len(shapes), per_bank)):
-        fields = shapes[first : first + per_bank]
-        *offsets, width = itertools.accumulate((shape.width for shape in fields), initial=0)
-        masks = [(1 << shape.width) - 1 for shape in fields]
-        words = [
-            sum(
-                (code & mask) << offset
-                for code, mask, offset in zip(
-                    row[first : first + per_bank], masks, offsets, strict=True
-                )
-            )
-            for row in rows
-        ]
-        label = name if len(shapes) <= per_bank else f"{name}_{bank}"
-        m.submodules[label] = memory = Memory(shape=width, depth=max(len(words), 2), init=words)
+    """The fields of the word at `address`, from the clock after one with `en`."""
+    name, depth, banks = contents.name, max(contents.depth, 2), []
+    if loader is None:
+        packed = contents.packed()
+    else:
+        writing = loader.writing(name)
+        address = wire(m, Mux(writing, loader.word, address)[: len(address)], f"{name}_place")
+        en = en & ~writing
+    for bank, first in enumerate(range(0, contents.word_bytes, MAX_WORD_BYTES)):
+        end = min(first + MAX_WORD_BYTES, contents.word_bytes)
+        label = name if contents.word_bytes <= MAX_WORD_BYTES else f"{name}_{bank}"
+        if loader is None:
+            words = [int.from_bytes(word.tobytes(), "little") for word in packed[:, first:end]]
+            memory = Memory(shape=min(8 * end, contents.width) - 8 * first, depth=depth, init=words)
+            m.submodules[label] = memory
+        else:
+            memory = Memory(shape=8 * (end - first), depth=depth, init=[])
+            m.submodules[f"loaded_{label}"] = memory
+            write = named(memory.write_port(granularity=8), f"{label}_write")
+            m.d.comb += [
+                write.addr.eq(address),
+                write.data.eq(loader.data.replicate(end - first)),
+                write.en.eq(Cat(writing & (loader.byte == k) for k in range(first, end))),
+            ]
         port = named(memory.read_port(), label)
-        m.d.comb += port.addr.eq(address)
-        for shape, offset in zip(fields, offsets, strict=True):
-            bits = port.data[offset : offset + shape.width]
-            elements.append(bits.as_signed() if shape.signed else bits)
-    return elements
+        m.d.comb += [port.addr.eq(address), port.en.eq(en)]
+        banks.append(port.data)
+    word = banks[0] if len(banks) == 1 else Cat(banks)
+    starts = itertools.accumulate((field.bits for field in contents.fields), initial=0)
+    pairs = zip(contents.fields, starts, strict=False)
+    return [_field(word[start : start + field.bits], field) for field, start in pairs]
 
 
-def read_table(
-    m: Module, name: str, address: Value, columns: Mapping[str, Sequence[int]]
-) -> dict[str, Value]:
-    """Each column's entry at `address`, one clock later. A constant column takes no memory."""
-    entries = {key: Const(column[0]) for key, column in columns.items()}
-    stored = {key: column for key, column in columns.items() if min(column) != max(column)}
-    if stored:
-        ranges = [(min(column), max(column)) for column in stored.values()]
-        shapes = [Shape(bits_needed(low, high, low < 0), low < 0) for low, high in ranges]
-        rows = list(zip(*stored.values(), strict=True))
-        entries.update(zip(stored, read_words(m, name, address, rows, shapes), strict=True))
-    return entries
+def read_in_turn(m: Module, contents: Contents, step: Value, loader: Loader | None) -> list[Value]:
+    """The next word's fields, a clock after each `step`. The first word follows the last."""
+    address = counter(m, contents.depth, step, f"{contents.name}_address")
+    return read_words(m, contents, address, loader)
+
+
+def read_weights(
+    m: Module, weights: WeightMemories, step: Value, layer: Value, loader: Loader | None
+) -> list[Value]:
+    """The next weights of `layer`, a clock after each `step`."""
+    if len(weights.memories) == 1:
+        return read_in_turn(m, weights.memories[0], step, loader)
+    home = wire(m, choose(layer, weights.homes), "home")
+    words = [
+        read_in_turn(m, memory, step & (home == number), loader)
+        for number, memory in enumerate(weights.memories)
+    ]
+    fetched = register(m, home, "fetched_home")
+    return [choose(fetched, options) for options in zip(*words, strict=True)]
+
+
+def _entries(table: Columns, stored: list[Value]) -> dict[str, Value]:
+    constants = {key: Const(span.low) for key, span in table.spans.items()}
+    return constants | dict(zip(table.stored, stored, strict=True))
+
+
+def read_table(m: Module, table: Columns, address: Value) -> dict[str, Value]:
+    """Each column's entry at `address`, one clock later."""
+    contents = table.contents
+    return _entries(table, read_words(m, contents, address) if contents else [])
+
+
+def read_ahead(m: Module, table: Columns, step: Value, loader: Loader | None) -> dict[str, Value]:
+    """Each column's next entry, which is there on the clock of its `step` already.
+
+    That leaves a clock to register it. No step may come on the first clock after a reset.
+    """
+    if not (contents := table.contents):
+        return _entries(table, [])
+    primed = Signal(name="primed")
+    m.d.sync += primed.eq(1)
+    fetch = wire(m, step | ~primed, "fetch")
+    address = counter(m, contents.depth, fetch, "neuron")
+    return _entries(table, read_words(m, contents, address, loader, fetch))

@@ -6,6 +6,7 @@ from amaranth.hdl import Elaboratable, Module, Mux, Signal, Value
 
 from macsim.arch.systolic_cell import CellPlan
 from macsim.hdl.codes import fit, rescale, shape_of
+from macsim.hdl.multipliers import product
 from macsim.hdl.pipeline import choose, wire
 
 #: The flags that a reset clears. With these low, no other register can reach a result.
@@ -47,7 +48,7 @@ class SystolicCell(Elaboratable):
         rule = next_rule = Value.cast(0)
         if len(rules) > 1:
             rule, next_rule = own["rule"], self._follow(m, self.left, "rule")
-        term = own["x"] * own["w"]
+        term = product(own["x"], own["w"])
         for stage in range(1, self.plan.arch.pipeline + 1):
             m.d.sync += own[f"product{stage}"].eq(term)
             term = own[f"product{stage}"]

@@ -13,12 +13,14 @@ from amaranth.lib import wiring
 
 from macsim.arch import Systolic, SystolicSchedule
 from macsim.arch.datapath import covering
+from macsim.arch.fitting import widened
 from macsim.hdl.buffers import SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
 from macsim.hdl.engine import Engine, send
+from macsim.hdl.loading import Loader
 from macsim.hdl.output import OutputLanes
 from macsim.hdl.pipeline import choose, counter, delay, index_signal, register, staggered, wire
-from macsim.hdl.rom import read_words
+from macsim.hdl.rom import read_in_turn, read_weights
 from macsim.hdl.systolic import SystolicArray
 from macsim.hdl.systolic_engine_buffers import InputBanks, ResultBanks, bank
 from macsim.hdl.systolic_engine_control import Collector, FoldSequencer
@@ -31,6 +33,7 @@ class SystolicEngine(Engine):
     Ports, both `amaranth.lib.stream`s:
         i: one input code a beat.
         o: one output `code` a beat, with `last` on a row's last.
+        w: only if `loadable`. The bytes of `macsim.arch.loading.image`, as `Loader` describes.
 
     Rows run in batches of `schedule.batch`, or of fewer whenever the input pauses. No input reaches
     an output without passing a register. A reset drops the rows under way.
@@ -39,17 +42,18 @@ class SystolicEngine(Engine):
     and `array` is the `SystolicArray`.
     """
 
-    def __init__(self, network: IntegerNetwork, arch: Systolic | str) -> None:
-        self.schedule = schedule = SystolicSchedule(network, arch)
-        super().__init__(schedule, schedule.weights.size, "a smaller array")
+    def __init__(
+        self, network: IntegerNetwork, arch: Systolic | str, loadable: bool = False
+    ) -> None:
+        self.schedule = schedule = SystolicSchedule(widened(network) if loadable else network, arch)
+        super().__init__(schedule, schedule.weights.size, "a smaller array", loadable)
         self.array = SystolicArray(schedule.arch, schedule.datapath, steps=schedule.partial_sums)
         # Wires lose their names in Verilog and registers do not. Synthesis drops these two.
         self._sums = Signal.like(self.array.y, name="watched_sums", reset_less=True)
         self.summed = Signal(name="watched_valid", reset_less=True)
         self.accumulators = list(self._sums)
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
+    def _body(self, m: Module, rows: Any, loader: Loader | None) -> None:
         schedule, flow = self.schedule, self.schedule.flow
         result = shape_of(covering(schedule.layers[-1].formats[-1:]))
         m.submodules.inputs = inputs = InputBanks(shape_of(schedule.network.input.format), flow)
@@ -63,9 +67,9 @@ class SystolicEngine(Engine):
         # A batch has its place among the results before it starts, so the array never stops.
         start = wire(m, inputs.offered & folds.free & results.room, "start")
         m.d.comb += [
-            inputs.i.payload.eq(self.i.payload[0]),
-            inputs.i.valid.eq(self.i.valid),
-            self.i.ready.eq(inputs.i.ready),
+            inputs.i.payload.eq(rows.payload[0]),
+            inputs.i.valid.eq(rows.valid),
+            rows.ready.eq(inputs.i.ready),
             *(part.start.eq(start) for part in (inputs, folds, results)),
             folds.input_half.eq(inputs.half),
             results.last_lane.eq(inputs.last_lane),
@@ -76,14 +80,14 @@ class SystolicEngine(Engine):
         if hidden := [layer.formats[-1] for layer in schedule.layers[:-1]]:
             shape, words = shape_of(covering(hidden)), schedule.activation_words
             activations = [bank(m, f"activations{k}", shape, words) for k in range(flow.batch)]
-        self._feed(m, folds, self._read(m, folds, inputs, [read for _, read in activations]))
-        self._write(m, self._output_stages(m), results, [write for write, _ in activations])
+        x = self._read(m, folds, inputs, [read for _, read in activations])
+        self._feed(m, folds, x, loader)
+        self._write(m, self._output_stages(m, loader), results, [write for write, _ in activations])
 
         head = Module() if schedule.reduction else m
         if schedule.reduction:
             m.submodules.head = EnableInserter(skid.i.ready)(head)
         send(head, schedule, skid.i, results.code, results.valid, results.last)
-        return m
 
     def _lanes(self, m: Module, value: Value, name: str) -> list[Value]:
         """Lane 0's `value` for every lane."""
@@ -118,17 +122,13 @@ class SystolicEngine(Engine):
         turn = counter(m, len(x), self.array.rows != 0, "turn")
         return [choose(turn, codes) for codes in zip(*gathered, strict=True)]
 
-    def _feed(self, m: Module, folds: FoldSequencer, x: list[Value]) -> None:
+    def _feed(self, m: Module, folds: FoldSequencer, x: list[Value], loader: Loader | None) -> None:
         """Drive the array's ports, a clock after the memories' addresses."""
         schedule, array, datapath = self.schedule, self.array, self.schedule.datapath
         flow, columns = schedule.arch.dataflow, schedule.arch.columns
 
         def beat(name: str) -> Value:
             return delay(m, getattr(folds, name), schedule.array.lead, f"beat_{name}", reset=True)
-
-        def stored(name: str, words: Any, format: Any, step: Value) -> list[Value]:
-            address = counter(m, len(words), step, f"{name}_address")
-            return read_words(m, name, address, words.tolist(), [shape_of(format)] * words.shape[1])
 
         rows = beat("rows")
         ports = {"rows": rows, "first": beat("first"), "last": beat("last")}
@@ -140,9 +140,10 @@ class SystolicEngine(Engine):
         for name, value in ports.items():
             m.d.comb += getattr(array, name).eq(register(m, value, f"fetched_{name}", reset=True))
 
-        next_weights = rows != 0 if flow == "is" else folds.reading
-        w = stored("weights", schedule.weights, datapath.w, next_weights)
-        biases = stored("biases", schedule.biases, datapath.acc, beat("next_bias"))
+        step, layer = (rows != 0, beat("layer")) if flow == "is" else (folds.reading, folds.layer)
+        w = read_weights(m, self.memories.weights, step, layer, loader)
+        w = [wire(m, code, f"w{k}", shape_of(datapath.w)) for k, code in enumerate(w)]
+        biases = read_in_turn(m, self.memories.biases, beat("next_bias"), loader)
         left, top = (w, x) if flow == "is" else (self._rows_in_turn(m, x) if flow == "ws" else x, w)
         m.d.comb += [
             Value.cast(array.left).eq(Cat(left)),
@@ -150,13 +151,15 @@ class SystolicEngine(Engine):
             Value.cast(array.bias).eq(Cat(biases * (columns // schedule.burst))),
         ]
 
-    def _output_stages(self, m: Module) -> Any:
+    def _output_stages(self, m: Module, loader: Loader | None) -> Any:
         schedule = self.schedule
         m.submodules.collector = collector = Collector(schedule)
         m.d.comb += [collector.y.eq(self.array.y), collector.y_valid.eq(self.array.y_valid)]
         neurons = collector.o
         for number, unit in enumerate(schedule.units):
-            stage = OutputLanes(unit, schedule.batch, schedule.skew)
+            stage = OutputLanes(
+                unit, self.memories.units[number], schedule.batch, schedule.skew, loader
+            )
             m.submodules[f"{unit.kind.__name__.lower()}{number}"] = stage
             for given, taken in zip(neurons, stage.i, strict=True):
                 wiring.connect(m, given, taken)

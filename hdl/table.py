@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from amaranth.hdl import Module, Value
 
+from macsim.arch.contents import Columns
 from macsim.hdl.codes import clamp
 from macsim.hdl.pipeline import choose, later, register, wire
 from macsim.hdl.rom import read_table
@@ -28,7 +29,7 @@ def look_up(m: Module, tables: Sequence[Table], number: Value, x: Value) -> Valu
     within = wire(m, clamp(x, 0, each(number, lambda t: t.size - 1))[:bits], "position")
     address = choose(number, starts[:-1]) + each(number, lambda t: within.shift_right(t.shift))
     columns = {f"c{power}": [row[power] for row in rows] for power in range(degree + 1)}
-    entry = read_table(m, "coefficients", address, columns)
+    entry = read_table(m, Columns.exact("coefficients", columns), address)
     t = each(number, lambda one: within[: one.shift] if one.shift else 0)
     total = entry[f"c{degree}"]
 

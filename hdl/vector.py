@@ -14,16 +14,22 @@ from amaranth.lib import data, wiring
 from amaranth.lib.memory import Memory
 
 from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
+from macsim.arch.contents import Span
 from macsim.arch.datapath import covering
+from macsim.arch.fitting import widened
 from macsim.hdl.buffers import InputRing, SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
 from macsim.hdl.engine import Engine, send
+from macsim.hdl.loading import Loader
 from macsim.hdl.mac import accumulate
 from macsim.hdl.output import OutputUnit, neuron_signature
-from macsim.hdl.pipeline import choose, counter, delay, index_signal, named, register, wire
-from macsim.hdl.rom import read_words
+from macsim.hdl.pipeline import choose, delay, index_signal, named, register, wire
+from macsim.hdl.rom import read_in_turn, read_weights
 from macsim.hdl.sequencer import Sequencer
 from macsim.network import IntegerNetwork
+
+#: A memory of more words is block RAM in every family.
+_LOGIC_WORDS = 32
 
 
 class VectorEngine(Engine):
@@ -33,15 +39,18 @@ class VectorEngine(Engine):
         i: WIDTH input codes a beat. A row takes `ceil(inputs / WIDTH)` beats, and the spare
             elements of its last beat are ignored.
         o: one output `code` a beat, with `last` on a row's last.
+        w: only if `loadable`. The bytes of `macsim.arch.loading.image`, as `Loader` describes.
 
     No input reaches an output without passing a register. A reset drops the rows under way.
     For simulations to watch, `accumulators` hold a fold's sums on the clock when `summed` is high.
     """
 
-    def __init__(self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH) -> None:
-        self.schedule = schedule = VectorSchedule(network, arch)
+    def __init__(
+        self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH, loadable: bool = False
+    ) -> None:
+        self.schedule = schedule = VectorSchedule(widened(network) if loadable else network, arch)
         weights = sum(plan.busy for plan in schedule.plans) * schedule.arch.multipliers
-        super().__init__(schedule, weights, "fewer lanes")
+        super().__init__(schedule, weights, "fewer lanes", loadable)
         self.accumulators = [
             Signal(shape_of(schedule.datapath.acc), name=f"lane{lane}_acc", reset_less=True)
             for lane in range(schedule.arch.lanes)
@@ -49,12 +58,11 @@ class VectorEngine(Engine):
         self._advance, self._fold_done = Signal(name="advance"), Signal(name="fold_done")
         self.summed = self._advance & self._fold_done
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
+    def _body(self, m: Module, rows: Any, loader: Loader | None) -> None:
         schedule = self.schedule
         m.submodules.ring = ring = InputRing(self.i.payload.shape(), schedule.input_words)
         m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())
-        wiring.connect(m, wiring.flipped(self.i), ring.i)
+        wiring.connect(m, rows, ring.i)
         wiring.connect(m, skid.o, wiring.flipped(self.o))
 
         # Everything between the two buffers stands still while the output is blocked.
@@ -78,18 +86,17 @@ class VectorEngine(Engine):
             hidden = self._activations(core, beat.address, result)
             from_input = register(core, beat.layer == 0, "from_input")
             x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
-        self._lanes(core, beat, x)
+        self._lanes(core, beat, x, loader)
 
         neurons = self._drain(core, beat)
         for number, unit in enumerate(schedule.units):
             name = f"{unit.kind.__name__.lower()}{number}"
-            core.submodules[name] = stage = OutputUnit(unit)
+            core.submodules[name] = stage = OutputUnit(unit, self.memories.units[number], loader)
             wiring.connect(core, neurons, stage.i)
             neurons = stage.o
         wiring.connect(core, neurons, wiring.flipped(result))
         final = result.valid & (result.layer == layers - 1)
         send(core, schedule, skid.i, result.code, final, result.last)
-        return m
 
     def _activations(self, m: Module, address: Value, result: Any) -> list[Value]:
         """The hidden layers' outputs: written an element at a time, read a word at a time."""
@@ -116,20 +123,19 @@ class VectorEngine(Engine):
             m.d.sync += [word.eq(word + element[-1]), element.eq(element.rotate_left(1))]
         return list(data.View(data.ArrayLayout(shape, width), read.data))
 
-    def _lanes(self, m: Module, beat: Sequencer, x: list[Value]) -> None:
+    def _lanes(self, m: Module, beat: Sequencer, x: list[Value], loader: Loader | None) -> None:
         """The weight and bias memories and the lanes. `x` comes one clock after its beat."""
         schedule, datapath = self.schedule, self.schedule.datapath
-        lanes, words = schedule.arch.lanes, len(schedule.weights)
-        address = counter(m, words, beat.issue, "weight_address")
-        rows = schedule.weights.reshape(words, -1).tolist()
-        w = read_words(m, "weights", address, rows, [shape_of(datapath.w)] * len(rows[0]))
+        lanes, memories = schedule.arch.lanes, self.memories
+        w = read_weights(m, memories.weights, beat.issue, beat.layer, loader)
 
-        # A fold's biases are fetched in the clock before its first products are added.
-        starting = delay(m, beat.issue & beat.first, datapath.latency - 1, "starting", reset=True)
-        fold = counter(m, len(schedule.biases), starting, "bias_address")
-        biases = read_words(
-            m, "biases", fold, schedule.biases.tolist(), [shape_of(datapath.acc)] * lanes
-        )
+        # A fold's biases are there in the clock before its first products are added. Block RAM
+        # answers too late in a clock to feed an adder, so it is read a clock sooner.
+        early = int(memories.biases.depth > _LOGIC_WORDS)
+        clocks = datapath.latency - 1 - early
+        starting = delay(m, beat.issue & beat.first, clocks, "starting", reset=True)
+        biases = read_in_turn(m, memories.biases, starting, loader)
+        biases = [delay(m, bias, early, f"lane{lane}_bias") for lane, bias in enumerate(biases)]
         rule = choose(beat.layer, [plan.rule for plan in schedule.plans])
         accumulate(
             m,
@@ -140,6 +146,7 @@ class VectorEngine(Engine):
             self.accumulators,
             valid=register(m, beat.issue, "fetched", reset=True),
             first=register(m, beat.first, "fetched_first"),
+            products=Span.covering(Span(*one.dense.mac.product_range) for one in schedule.layers),
             rule=register(m, rule, "fetched_rule") if len(datapath.rules) > 1 else rule,
         )
 

@@ -39,6 +39,16 @@ class Unit:
         return tuple(format if stage is None else stage.output.format for stage, format in pairs)
 
     @property
+    def used(self) -> list[ChannelStage]:
+        return [stage for stage in self.stages if stage is not None]
+
+    @property
+    def format(self) -> Format:
+        """Holds every code that a stage is applied to."""
+        pairs = zip(self.stages, self.takes, strict=True)
+        return covering(format for stage, format in pairs if stage is not None)
+
+    @property
     def input(self) -> Format:
         return covering(self.takes)
 

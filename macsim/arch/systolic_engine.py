@@ -158,13 +158,18 @@ class SystolicSchedule(Schedule):
 
     @cached_property
     def weights(self) -> Codes:
-        """The weight memory, `[word][place on the array's edge]`, in the order of its use."""
+        """Every layer's words, in the order of their use."""
+        return np.concatenate(self.layer_weights)
+
+    @property
+    def layer_weights(self) -> list[Codes]:
+        """Each layer's weights, `[word][place on the array's edge]`, zero where ragged."""
         layers = [layer.dense.weights.astype(self.datapath.w.dtype) for layer in self.layers]
         if self.arch.dataflow != "is":
-            return self._by_column(layers)
+            return [self._by_column([weights]) for weights in layers]
         rows = self.arch.rows
         padded = [np.pad(weights, ((0, -len(weights) % rows), (0, 0))) for weights in layers]
-        return np.concatenate([w[k : k + rows].T for w in padded for k in range(0, len(w), rows)])
+        return [np.vstack([w[k : k + rows].T for k in range(0, len(w), rows)]) for w in padded]
 
     @cached_property
     def biases(self) -> Codes:

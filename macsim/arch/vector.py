@@ -114,7 +114,12 @@ class VectorSchedule(Schedule):
 
     @cached_property
     def weights(self) -> Codes:
-        """The weight memory, `[word][product][lane]`: one word a beat, zero where ragged."""
+        """Every layer's words, in the order of their use."""
+        return np.concatenate(self.layer_weights)
+
+    @property
+    def layer_weights(self) -> list[Codes]:
+        """Each layer's weights, `[word][product][lane]`: one word a beat, zero where ragged."""
         lanes, width = self.arch.lanes, self.arch.width
         words = []
         for layer, plan in zip(self.layers, self.plans, strict=True):
@@ -122,7 +127,7 @@ class VectorSchedule(Schedule):
             padded[: layer.dense.inputs, : layer.neurons] = layer.dense.weights
             tiles = padded.reshape(plan.beats, width, plan.folds, lanes)
             words.append(tiles.transpose(2, 0, 1, 3).reshape(-1, width, lanes))
-        return np.concatenate(words)
+        return words
 
     @cached_property
     def biases(self) -> Codes:

@@ -1,0 +1,90 @@
+"""Weights that are loaded at run time: which networks fit built hardware, and their image.
+
+An image is the words of every memory in `Memories.all`, in order. A word takes whole bytes, with
+the low one first. It has no header, and its length is the same for every network that fits.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from macsim.arch.contents import Columns, Contents, Span, WeightMemories, weight_memories
+from macsim.arch.fitting import fitted, misfit, widened
+from macsim.arch.output import Unit
+from macsim.arch.parameters import parameters, refilled
+from macsim.arch.spec import Arch, Systolic, Vector, parse_arch
+from macsim.arch.systolic_engine import SystolicSchedule
+from macsim.arch.vector import VectorSchedule
+from macsim.errors import MacsimError
+from macsim.fixed import Format
+from macsim.network import IntegerNetwork
+
+
+@dataclass(frozen=True)
+class Memories:
+    """Everything in an engine that training decides."""
+
+    weights: WeightMemories
+    biases: Contents
+    units: tuple[Columns, ...]  #: for each unit of the output stage
+
+    @classmethod
+    def of(cls, schedule: VectorSchedule | SystolicSchedule, loadable: bool = False) -> "Memories":
+        """A loadable engine's schedule is that of the `widened` network."""
+        formats = [layer.dense.mac.w for layer in schedule.layers]
+        return cls(
+            weight_memories(formats, schedule.layer_weights),
+            Contents.uniform("biases", Span.of(schedule.datapath.acc), schedule.biases),
+            tuple(
+                parameters(f"parameters{number}", unit, loadable)
+                for number, unit in enumerate(schedule.units)
+            ),
+        )
+
+    @property
+    def all(self) -> list[Contents]:
+        tables = (table.contents for table in self.units)
+        return [*self.weights.memories, self.biases, *filter(None, tables)]
+
+    def image(self) -> bytes:
+        return b"".join(memory.packed().tobytes() for memory in self.all)
+
+
+def _schedule(network: IntegerNetwork, arch: Arch | str) -> VectorSchedule | SystolicSchedule:
+    unit = parse_arch(arch)
+    if isinstance(unit, Systolic):
+        return SystolicSchedule(network, unit)
+    if isinstance(unit, Vector):
+        return VectorSchedule(network, unit)
+    raise MacsimError(
+        f"{unit} has its weights in its logic, so it cannot load any; use a vector unit or a "
+        "systolic array"
+    )
+
+
+def _misfits(table: Columns, unit: Unit) -> Iterator[tuple[int, str]]:
+    """The layers whose entries `table` cannot hold, and why."""
+    layers = [k for k, stage in enumerate(unit.stages) if stage for _ in range(stage.inputs)]
+    for key, column in table.entries.items():
+        for row, (layer, entry) in enumerate(zip(layers, column, strict=True)):
+            if key not in table.spans:
+                if entry != table.entries["slope"][row]:
+                    yield layer, "it has a second slope below zero, and the hardware has only one"
+            elif not (span := table.spans[key]).low <= entry <= span.high:
+                what = "multiplier" if key.endswith("slope") else key.replace("_", " ")
+                yield layer, f"its {what} {entry} is outside {span.low} to {span.high}"
+
+
+def output_format(built: IntegerNetwork) -> Format:
+    """The outputs of loadable hardware for `built`. Its scores have room for any weights."""
+    return widened(built).output.format
+
+
+def image(built: IntegerNetwork, network: IntegerNetwork, arch: Arch | str) -> bytes:
+    """The bytes that make loadable hardware, built for `built` on `arch`, run `network`."""
+    hardware = Memories.of(_schedule(widened(built), arch), loadable=True)
+    schedule = _schedule(fitted(built, network), arch)
+    tables = tuple(map(refilled, hardware.units, schedule.units))
+    for table, unit in zip(tables, schedule.units, strict=True):
+        for layer, reason in _misfits(table, unit):
+            raise misfit(network.layers[layer], reason)
+    return replace(Memories.of(schedule), units=tables).image()
