@@ -64,7 +64,8 @@ class Bridge(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        restart, escaped = Signal(init=1), Signal()
+        restart = Signal(init=1)
+        escaped = Signal()
         fifo = SyncFIFOBuffered(width=8, depth=self._greeting.window + 1)  # One is its register.
         framer = Framer(self._greeting, *self._greeting.packings(self._network))
         m.submodules.fifo = ResetInserter(restart)(fifo)
@@ -147,7 +148,8 @@ class BoardTop(wiring.Component):
         m.domains.power_on = ClockDomain(reset_less=True)
         m.domains.sync = ClockDomain()
         m.submodules.serial = serial = self._serial
-        clocks, awake = Signal(int(self._clock_hz).bit_length()), Signal()
+        clocks = Signal(int(self._clock_hz).bit_length())
+        awake = Signal()
         m.d.power_on += clocks.eq(clocks + 1)
         with m.If(clocks[int(self._clock_hz * _POWER_ON_SECONDS).bit_length()]):
             m.d.power_on += awake.eq(1)

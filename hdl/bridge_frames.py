@@ -14,7 +14,8 @@ def _count(m: Module, name: str, size: int, step: Value) -> Value:
     """Count `step`s from 0 to `size - 1` and around. The result is high on the last."""
     if size == 1:
         return Const(1)
-    counter, last = Signal(range(size), name=name), Signal(name=f"{name}_is_last")
+    counter = Signal(range(size), name=name)
+    last = Signal(name=f"{name}_is_last")
     with m.If(step):
         m.d.sync += [counter.eq(Mux(last, 0, counter + 1)), last.eq(counter == size - 2)]
     return last
@@ -54,8 +55,11 @@ class Framer(wiring.Component):
         m.submodules.said = said = CRC32_ISO_HDLC().create()
         m.d.comb += [heard.data.eq(i.payload), heard.valid.eq(i.valid & i.ready)]
         # The count's units that are yet to be read, and the rows that are yet to be answered.
-        unread, unanswered = Signal(range(MOST_COUNT + 1)), Signal(range(MOST_COUNT + 1))
-        runs, loads, reading = Signal(), Signal(), Signal()
+        unread = Signal(range(MOST_COUNT + 1))
+        unanswered = Signal(range(MOST_COUNT + 1))
+        runs = Signal()
+        loads = Signal()
+        reading = Signal()
         place = Signal(range(GREETING_BYTES))
         greeting = Const(int.from_bytes(bytes(self._greeting), "little"), 8 * GREETING_BYTES)
 
@@ -111,7 +115,8 @@ class Framer(wiring.Component):
 
     def _gather(self, m: Module, wanted: Value) -> Value:
         """Shift bytes into beats. The result is high as a row's last byte is read."""
-        i, x, taken = self.i, self.x, Signal()
+        i, x = self.i, self.x
+        taken = Signal()
         beat_ends = _count(m, "in_byte", self._inputs.beat_bytes, taken)
         row_ends = _count(m, "in_beat", self._inputs.beats, taken & beat_ends)
         with m.If(x.ready):
@@ -125,8 +130,10 @@ class Framer(wiring.Component):
 
     def _scatter(self, m: Module, checked: Signal) -> Value:
         """Shift beats out as bytes. The result is high as a row's last byte is offered."""
-        y, o, given = self.y, self.o, Signal()
-        beat, full = Signal.like(y.payload, name="out_bytes", reset_less=True), Signal()
+        y, o = self.y, self.o
+        given = Signal()
+        beat = Signal.like(y.payload, name="out_bytes", reset_less=True)
+        full = Signal()
         beat_ends = _count(m, "out_byte", self._outputs.beat_bytes, given)
         row_ends = _count(m, "out_beat", self._outputs.beats, given & beat_ends)
         m.d.comb += [y.ready.eq(~full), given.eq(full & ~o.valid)]

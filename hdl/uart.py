@@ -47,9 +47,11 @@ class UartReceiver(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        line, before = Signal(init=1), Signal(init=1)
+        line = Signal(init=1)
+        before = Signal(init=1)
         m.submodules.synchronizer = FFSynchronizer(self.rx, line, init=1)
-        timer, left = Signal(range(self.divisor)), Signal(range(_FRAME_BITS + 1))
+        timer = Signal(range(self.divisor))
+        left = Signal(range(_FRAME_BITS + 1))
         m.d.sync += [before.eq(line), self.o.valid.eq(0)]
         with m.If(left == 0):
             m.d.sync += timer.eq((self.divisor - 1) // 2 - 1)
@@ -80,7 +82,9 @@ class UartTransmitter(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        timer, left, bits = Signal(range(self.divisor)), Signal(range(_FRAME_BITS)), Signal(8)
+        timer = Signal(range(self.divisor))
+        left = Signal(range(_FRAME_BITS))
+        bits = Signal(8)
         with m.If(timer != 0):
             m.d.sync += timer.eq(timer - 1)
         with m.Elif(left != 0):

@@ -101,13 +101,12 @@ def test_a_design_slower_than_the_line_fills_the_window_but_never_overruns_it():
 
 def test_frames_are_sent_ahead_of_their_answers(serial, monkeypatch):
     calls = []
+
+    def noting(call):
+        return lambda *arguments: calls.append(call.__name__[0]) or call(*arguments)
+
     for name in ("read", "write"):
-
-        def noted(port, argument, name=name, call=getattr(serial.Serial, name)):
-            calls.append(name[0])
-            return call(port, argument)
-
-        monkeypatch.setattr(serial.Serial, name, noted)
+        monkeypatch.setattr(serial.Serial, name, noting(getattr(serial.Serial, name)))
     with virtual_board(small(), "vector:2", window=32) as port:
         check(small(), port, 12)
     assert "rwwwwr" in "".join(calls)
