@@ -7,6 +7,7 @@ from macsim.hdl.mac import MacCell
 from macsim.hdl.neuron import StepNeuron
 from macsim.hdl.systolic import SystolicArray
 from macsim.hdl.systolic_engine import SystolicEngine
+from macsim.hdl.unrolled import UnrolledEngine, UnrolledLogic
 from macsim.hdl.vector import VectorEngine
 from macsim.hdl.verilog import to_verilog
 
@@ -18,6 +19,8 @@ __all__ = [
     "StepNeuron",
     "SystolicArray",
     "SystolicEngine",
+    "UnrolledEngine",
+    "UnrolledLogic",
     "VectorEngine",
     "to_verilog",
 ]

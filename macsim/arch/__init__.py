@@ -1,9 +1,12 @@
 """Architectures, and the schedules that feed both the cycle models and the hardware."""
 
+from typing import overload
+
 from macsim.arch.schedule import Schedule
 from macsim.arch.spec import DEFAULT_ARCH, AnyArch, Arch, Systolic, Unrolled, Vector, parse_arch
 from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.arch.timing import LayerTiming, Timing
+from macsim.arch.unrolled import UnrolledSchedule
 from macsim.arch.vector import VectorSchedule
 from macsim.network import IntegerNetwork
 
@@ -17,6 +20,7 @@ __all__ = [
     "SystolicSchedule",
     "Timing",
     "Unrolled",
+    "UnrolledSchedule",
     "Vector",
     "VectorSchedule",
     "parse_arch",
@@ -24,9 +28,19 @@ __all__ = [
 ]
 
 
-def schedule_for(network: IntegerNetwork, arch: Arch | str) -> VectorSchedule | SystolicSchedule:
-    """How `network` runs on `arch`, of either kind."""
+@overload
+def schedule_for(network: IntegerNetwork, arch: Arch) -> VectorSchedule | SystolicSchedule: ...
+@overload
+def schedule_for(
+    network: IntegerNetwork, arch: AnyArch | str
+) -> VectorSchedule | SystolicSchedule | UnrolledSchedule: ...
+def schedule_for(
+    network: IntegerNetwork, arch: AnyArch | str
+) -> VectorSchedule | SystolicSchedule | UnrolledSchedule:
+    """How `network` runs on `arch`, of any kind."""
     unit = parse_arch(arch)
+    if isinstance(unit, Unrolled):
+        return UnrolledSchedule(network, unit)
     if isinstance(unit, Systolic):
         return SystolicSchedule(network, unit)
     return VectorSchedule(network, unit)

@@ -1,11 +1,11 @@
 """Architectures and their names."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, cast, get_args
 
-from macsim.arch.devices import Family
+from macsim.arch.devices import Device, Family
 from macsim.errors import MacsimError
 
 MAX_LANES = 4096
@@ -14,6 +14,8 @@ MAX_MULTIPLIERS = 65536
 MAX_SIDE = 256
 MAX_PIPELINE = 8
 MAX_STAGES = 1024
+
+_SLOWDOWNS = {"up5k": 2.5}  # An iCE40 UltraPlus, beside an HX.
 
 Dataflow: TypeAlias = Literal["os", "ws", "is"]
 
@@ -86,12 +88,14 @@ class Unrolled:
 
     A row passes `stages` ranks of registers, of which the last holds the output. With 0 the logic
     is combinational. Left out, they are as few as reach `clock`, in MHz, or else follow from the
-    network's shape. The logic is chosen for the cells of `family`.
+    network's shape. The logic is chosen for the cells of `family`, on a part that takes `slowdown`
+    times as long as that family's usual one.
     """
 
     stages: int | None = None
     clock: float | None = None
     family: Family = "ice40"
+    slowdown: float = 1.0
 
     def __post_init__(self) -> None:
         if self.stages is not None:
@@ -100,6 +104,10 @@ class Unrolled:
             raise MacsimError(f"cannot aim at a clock of {self.clock!r}; give MHz, such as 48")
         if self.family not in get_args(Family):
             raise MacsimError(f"unknown family {self.family!r}; use {', '.join(get_args(Family))}")
+
+    def on(self, device: Device) -> "Unrolled":
+        """The same, for the cells and the speed of `device`."""
+        return replace(self, family=device.family, slowdown=_SLOWDOWNS.get(device.name, 1.0))
 
     def __str__(self) -> str:
         return "unrolled" if self.stages is None else f"unrolled:{self.stages}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from macsim.arch import DEFAULT_ARCH, Arch, schedule_for
+from macsim.arch import DEFAULT_ARCH, AnyArch, schedule_for
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes, Values, finite, numbers
@@ -108,7 +108,7 @@ class Network(IntegerNetwork):
         codes: ArrayLike,
         engine: Engine = "kernel",
         *,
-        arch: Arch | str = DEFAULT_ARCH,
+        arch: AnyArch | str = DEFAULT_ARCH,
         progress: Progress = silent,
     ) -> Codes:
         """The output codes, `[rows][outputs]`, for rows of input codes.
@@ -134,7 +134,7 @@ class Network(IntegerNetwork):
         x: ArrayLike,
         engine: Engine = "kernel",
         *,
-        arch: Arch | str = DEFAULT_ARCH,
+        arch: AnyArch | str = DEFAULT_ARCH,
         progress: Progress = silent,
     ) -> Values:
         """The output codes as real values, `[rows][outputs]`, for real-valued rows."""
@@ -144,7 +144,7 @@ class Network(IntegerNetwork):
         return self.output.decode(self.run_codes(codes, engine, arch=arch, progress=progress))
 
     def predict(
-        self, x: ArrayLike, engine: Engine = "kernel", *, arch: Arch | str = DEFAULT_ARCH
+        self, x: ArrayLike, engine: Engine = "kernel", *, arch: AnyArch | str = DEFAULT_ARCH
     ) -> NDArray[Any]:
         """Each row's class label, that of its first largest score, or a regression's values."""
         if self.regression:

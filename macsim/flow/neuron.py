@@ -1,7 +1,5 @@
 """One step neuron from typed weights, and its truth table."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from fractions import Fraction
 
@@ -12,43 +10,15 @@ from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.flow import stimulus
 from macsim.flow.build import Build, Pages, Settings, build
-from macsim.flow.designs import Design
-from macsim.flow.replay import combinational_checks
-from macsim.flow.vectors import Vectors, Words
-from macsim.hdl import StepNeuron
 from macsim.flow.network import Network
 from macsim.flow.progress import Progress
+from macsim.flow.unrolled_design import NeuronDesign
 from macsim.flow.workload import Workload
 from macsim.network.activations import Activation
 from macsim.network.exact import Number, exactly
 
 MOST_TABLE_ROWS = 64
 _SAMPLE_ROWS = 8
-
-
-class NeuronDesign(Design):
-    clocked = False
-    testbench = "combinational_tb.v"
-    clocks_per_row = 1
-
-    def __init__(self, network: IntegerNetwork, name: str) -> None:
-        super().__init__(network, name)
-        self.top = StepNeuron.of(network)
-        self.multipliers = 4 * network.inputs  # A constant product is a few adders.
-
-    @property
-    def summary(self) -> str:
-        return (
-            "A combinational step neuron: y is 1 when it fires.\n"
-            f"x holds {self.network.inputs} x {self.network.input.format}, element 0 lowest."
-        )
-
-    def vectors(self, answers: Answers) -> tuple[Vectors, None]:
-        inputs = Words.of(answers.codes, self.network.input.format)
-        return Vectors(inputs, Words.of(answers.outputs, self.network.output.format)), None
-
-    def checks(self, context: Any, vectors: Vectors, reset: Value) -> AsyncIterator[str]:
-        return combinational_checks(context, self.top, vectors)
 
 
 def build_neuron(

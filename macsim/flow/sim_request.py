@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
 from macsim.flow.duration import MAX_HOURS
 from macsim.flow.progress import Progress
@@ -58,7 +59,7 @@ class SimRequest:
     ) -> Simulation:
         return simulate_topology(
             topology,
-            self.system.arch,
+            parse_unit(self.system.arch, "a topology, which has only shapes,"),
             memory=self.system.memory,
             energy=self.system.prices,
             bits=bits,
@@ -75,6 +76,7 @@ class SimRequest:
         from macsim.flow.simulate import simulate
 
         if self.timing != "physical":
+            parse_unit(self.system.arch, "SCALE-Sim's timing")
             _refuse(self._on_values, "needs stepped registers, which SCALE-Sim's timing has not")
         if self.data is None:
             _refuse({"skip_zeros": self.skip_zeros}, "counts the zeros in real rows (--data)")

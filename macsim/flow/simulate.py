@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from macsim.arch import DEFAULT_ARCH, Arch, Timing, schedule_for
+from macsim.arch import DEFAULT_ARCH, AnyArch, Timing, Unrolled, UnrolledSchedule, schedule_for
+from macsim.arch.energy import EnergyTable
 from macsim.arch.gemm import Gemm
 from macsim.arch.memory import Memory, MemoryUse, check_fit, network_use
 from macsim.arch.products import gemms_of
-from macsim.arch.schedule import Schedule
+from macsim.arch.schedule import Schedule, StreamSchedule
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes, row_blocks
 from macsim.flow.duration import MAX_HOURS, announce, stepping_seconds
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 
 def step_rows(
-    schedule: Schedule,
+    schedule: StreamSchedule,
     codes: ArrayLike,
     progress: Progress,
     step: str = "Running the cycle model",
@@ -48,7 +50,7 @@ def trace_window(trace: bool | range, first: int) -> range | None:
 def simulate(
     network: IntegerNetwork,
     x: ArrayLike | None = None,
-    arch: Arch | str = DEFAULT_ARCH,
+    arch: AnyArch | str = DEFAULT_ARCH,
     *,
     trace: bool | range = False,
     memory: Memory | None = None,
@@ -74,6 +76,18 @@ def simulate(
     """
     require_network(network)
     system = System.of(arch, memory, energy)
+    if isinstance(system.arch, Unrolled):
+        asked = {
+            "a memory setting": system.memory != Memory(),
+            "an estimate of energy": system.prices != EnergyTable(),
+            "zero-skipping": skip_zeros,
+            "a product table": multiplier is not None,
+            "a fault": faults is not None,
+        }
+        for what in filter(asked.get, asked):
+            parse_unit(system.arch, what)
+        pipeline = UnrolledSchedule(network, system.arch)
+        return _unrolled(pipeline, system, x, trace, max_hours, progress)
     schedule, gemms = schedule_for(network, system.arch), gemms_of(network)
     check_fit(gemms, system.arch, system.memory)
     window = trace_window(trace, schedule.timing(schedule.batch).cycles)
@@ -107,6 +121,37 @@ def simulate(
     )
 
 
+def _unrolled(
+    schedule: UnrolledSchedule,
+    system: System,
+    x: ArrayLike | None,
+    trace: bool | range,
+    max_hours: float,
+    progress: Progress,
+) -> Simulation:
+    window, network = trace_window(trace, schedule.latency), schedule.network
+    if x is None:
+        if window is not None:
+            raise MacsimError("a trace works on real values, so it needs rows; give data")
+        return Simulation(**vars(schedule.timing()), system=system, costs=())
+    from macsim.kernels import encode
+
+    codes = encode(network.input, x)
+    progress("Searching for the adders")
+    clocks = schedule.timing(len(codes)).cycles
+    step = announce(clocks, clocks * schedule.operations / 1e9, max_hours, "give fewer rows")
+    run = step_rows(schedule, codes, progress, step, trace=window)
+    return Simulation(
+        **vars(run.timing),
+        system=system,
+        costs=(),
+        stepped=True,
+        codes=run.codes,
+        outputs=network.output.decode(run.codes),
+        trace=run.trace,
+    )
+
+
 def _defects(schedule: Schedule, multiplier: Any, faults: Any) -> "Defects | None":
     if multiplier is None and faults is None:
         return None
@@ -127,7 +172,7 @@ def _costed(
 ) -> Simulation:
     def use(run: Timing) -> tuple[MemoryUse, ...]:
         cycles = [layer.cycles for layer in run.layers]
-        return network_use(gemms, system.arch, system.memory, cycles, run.rows, schedule.batch)
+        return network_use(gemms, system.unit, system.memory, cycles, run.rows, schedule.batch)
 
     def waits(rows: int) -> int:
         ideal = system.memory.bandwidth is None and not system.memory.latency

@@ -8,6 +8,7 @@ from macsim.arch import Timing
 from macsim.arch.energy import Energy
 from macsim.arch.memory import MemoryUse
 from macsim.arch.scalesim import Counts
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes, Values
 from macsim.flow.system import LayerCost, System
@@ -34,7 +35,7 @@ class Simulation(Timing):
     """A run's timing, with any stalls for memory, and what each layer `costs`.
 
     A network that was given rows has its outputs as `codes` and as real values. `counts` are
-    SCALE-Sim's for each layer, if its timing was asked for.
+    SCALE-Sim's for each layer, if its timing was asked for. An unrolled network has no `costs`.
     """
 
     system: System
@@ -50,11 +51,13 @@ class Simulation(Timing):
     @property
     def memory(self) -> MemoryUse:
         """The traffic and the memory stalls of all layers."""
+        parse_unit(self.system.arch, "a count of memory traffic")
         return sum((cost.memory for cost in self.costs), MemoryUse())
 
     @property
     def energy(self) -> Energy:
         """The estimate for all layers, in picojoules."""
+        parse_unit(self.system.arch, "an estimate of energy")
         return sum((cost.energy for cost in self.costs), Energy())
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
@@ -74,7 +77,7 @@ class Simulation(Timing):
         if not self.rows:
             raise MacsimError("this simulation ran no rows, so it has no reports; give it some")
         check_reports(folder)
-        arch, layers = self.system.arch, []
+        arch, layers = parse_unit(self.system.arch, "a SCALE-Sim report"), []
         for cost in self.costs:
             gemm = cost.gemm.stacked(self.rows)
             if self.counts:

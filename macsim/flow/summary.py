@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from macsim.arch import Timing
+from macsim.arch import Timing, Unrolled, parse_arch
 from macsim.arch.energy import Energy
 from macsim.arch.gemm import Tiling
 from macsim.arch.memory import MemoryUse
@@ -53,7 +53,7 @@ def describe_timing(timing: Timing) -> Report:
         "cycles_per_row": timing.cycles_per_row,
         "utilization": timing.utilization,
         "layers": [asdict(layer) for layer in timing.layers],
-    }
+    } | ({"stages": timing.latency - 1} if isinstance(parse_arch(timing.arch), Unrolled) else {})
 
 
 def _describe_costs(use: MemoryUse, energy: Energy, nonzero: int | None) -> Report:
@@ -68,13 +68,15 @@ def _describe_costs(use: MemoryUse, energy: Energy, nonzero: int | None) -> Repo
 
 def describe_simulation(result: "Simulation") -> Report:
     report, counts = describe_timing(result), result.counts
+    if isinstance(result.system.arch, Unrolled):
+        return report | {"timing": "physical", "stepped": result.stepped, "batch": result.batch}
     for number, (layer, cost) in enumerate(zip(report["layers"], result.costs, strict=True)):
         gemm = cost.gemm
         layer |= {axis: getattr(gemm, axis) for axis in ("m", "n", "k", "groups")}
         if counts:
             layer |= {key: value for key, value in vars(counts[number]).items() if key != "spans"}
         else:
-            tiling = Tiling.of(gemm.stacked(result.rows or result.batch), result.system.arch)
+            tiling = Tiling.of(gemm.stacked(result.rows or result.batch), result.system.unit)
             layer["mapping_efficiency"] = tiling.mapping_efficiency
             layer |= _describe_costs(cost.memory, cost.energy, cost.nonzero)
     report |= {

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from macsim.arch import DEFAULT_ARCH, Arch, LayerTiming, parse_arch
+from macsim.arch import DEFAULT_ARCH, AnyArch, Arch, LayerTiming, parse_arch
 from macsim.arch.energy import Energy, EnergyTable, energy
 from macsim.arch.gemm import Gemm
 from macsim.arch.memory import Memory, MemoryUse
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
 
 Prices: TypeAlias = EnergyTable | str | os.PathLike[str] | None
@@ -29,14 +30,14 @@ class LayerCost:
 
 @dataclass(frozen=True)
 class System:
-    arch: Arch
+    arch: AnyArch
     memory: Memory
     prices: EnergyTable
 
     @classmethod
     def of(
         cls,
-        arch: Arch | str | None,
+        arch: AnyArch | str | None,
         memory: Memory | None = None,
         prices: Prices = None,
         config: str | os.PathLike[str] | None = None,
@@ -58,6 +59,11 @@ class System:
         unit = parse_arch(DEFAULT_ARCH if arch is None else arch)
         return cls(unit, memory or Memory(), prices or EnergyTable())
 
+    @property
+    def unit(self) -> Arch:
+        """The architecture, unless it is one without memories."""
+        return parse_unit(self.arch, "the model of memory and energy")
+
     def with_memory(
         self, sram: str | None, bandwidth: float | None, latency: int | None
     ) -> "System":
@@ -75,7 +81,7 @@ class System:
         )
 
     def cost(self, gemm: Gemm, use: MemoryUse, rows: int, nonzero: int | None = None) -> LayerCost:
-        spent = energy(gemm, self.arch, self.memory, use, self.prices, rows=rows, nonzero=nonzero)
+        spent = energy(gemm, self.unit, self.memory, use, self.prices, rows=rows, nonzero=nonzero)
         return LayerCost(gemm, use, spent, nonzero)
 
     def stalled(
@@ -88,7 +94,7 @@ class System:
                 one.macs,
                 one.cycles - one.stall_cycles,
                 one.stall_cycles + use.stall_cycles,
-                self.arch.multipliers,
+                self.unit.multipliers,
             )
             for one, use in zip(layers, uses, strict=True)
         )

@@ -10,6 +10,7 @@ from macsim.arch.gemm import Gemm, Widths
 from macsim.arch.memory import Memory, check_fit, memory_use
 from macsim.arch.products import product_cycles
 from macsim.arch.scalesim import scalesim_counts
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError, whole
 from macsim.flow.duration import MAX_HOURS
 from macsim.flow.progress import Progress, silent
@@ -49,8 +50,9 @@ def simulate_topology(
     With `timing="scalesim"`, the counts are SCALE-Sim's stall-free ones.
     """
     system = System.of(arch, memory, energy, config)
+    unit = parse_unit(system.arch, "a topology, which has only shapes,")
     gemms = [_with_bits(gemm, bits) for gemm in _read(topology)]
-    check_fit(gemms, system.arch, system.memory)
+    check_fit(gemms, unit, system.memory)
     window = trace_window(trace, FIRST_CLOCKS)
     if timing not in get_args(Counting):
         raise MacsimError(f"unknown timing {timing!r}; use physical or scalesim")
@@ -59,32 +61,30 @@ def simulate_topology(
             "no array has SCALE-Sim's timing, so its registers cannot be stepped or traced; "
             "leave out either --timing scalesim, or --values and the trace"
         )
-    cycles, traced = [product_cycles(gemm, system.arch) for gemm in gemms], None
+    cycles, traced = [product_cycles(gemm, unit) for gemm in gemms], None
     if values or window is not None:
         from macsim.flow.seeded import step_products
 
-        cycles, traced = step_products(
-            gemms, system.arch, cycles, values, window, max_hours, progress
-        )
+        cycles, traced = step_products(gemms, unit, cycles, values, window, max_hours, progress)
     uses = [
-        memory_use(gemm, system.arch, system.memory, count)
+        memory_use(gemm, unit, system.memory, count)
         for gemm, count in zip(gemms, cycles, strict=True)
     ]
-    counts = tuple(scalesim_counts(gemm, system.arch) for gemm in gemms if timing == "scalesim")
+    counts = tuple(scalesim_counts(gemm, unit) for gemm in gemms if timing == "scalesim")
     if counts:
         layers = tuple(
             LayerTiming(gemm.name, one.macs, one.cycles, 0, one.utilization)
             for gemm, one in zip(gemms, counts, strict=True)
         )
     else:
-        multipliers = system.arch.multipliers
+        multipliers = unit.multipliers
         layers = tuple(
             LayerTiming.of(gemm.name, gemm.macs, use.compute_cycles, use.stall_cycles, multipliers)
             for gemm, use in zip(gemms, uses, strict=True)
         )
     total = sum(layer.cycles for layer in layers)
     return Simulation(
-        str(system.arch),
+        str(unit),
         1,
         total,
         total,

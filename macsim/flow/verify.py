@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from macsim.arch import Arch
+from macsim.arch import AnyArch
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed.arrays import Codes
 from macsim.flow import stimulus
@@ -143,7 +143,7 @@ def verify(
 
 
 def run_hardware(
-    network: IntegerNetwork, codes: ArrayLike, arch: Arch | str, progress: Progress
+    network: IntegerNetwork, codes: ArrayLike, arch: AnyArch | str, progress: Progress
 ) -> Codes:
     """The codes that the simulated hardware puts out, each checked against the kernels'."""
     design = design_for(network, arch, DEFAULT_NAME)

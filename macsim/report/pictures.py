@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from macsim.arch import Vector
 from macsim.arch.gemm import Tiling
 from macsim.arch.occupancy import products_per_cell
+from macsim.arch.spec import parse_unit
 from macsim.arch.systolic import GemmSchedule
 from macsim.errors import MacsimError
 from macsim.flow.simulation import Simulation
@@ -28,7 +29,8 @@ def pictures(result: Simulation) -> dict[str, Figure]:
         raise MacsimError("pictures show physical timing; simulate without SCALE-Sim's")
     if not result.rows:
         raise MacsimError("this simulation ran no rows, so it has no pictures; give it some")
-    arch, layers, costs = result.system.arch, result.layers, result.costs
+    arch = parse_unit(result.system.arch, "a picture")
+    layers, costs = result.layers, result.costs
     full, short = divmod(result.rows, result.batch)
     products = np.sum(
         [
@@ -55,7 +57,7 @@ def pictures(result: Simulation) -> dict[str, Figure]:
 
 
 def _span(result: Simulation, number: int, start: int) -> LayerSpan:
-    arch, use = result.system.arch, result.costs[number].memory
+    arch, use = result.system.unit, result.costs[number].memory
     gemm = result.costs[number].gemm.stacked(result.batch)
     if not isinstance(arch, Vector):
         span = LayerSpan.of(GemmSchedule(gemm, arch), start, use)

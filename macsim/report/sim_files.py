@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from macsim.arch import Arch
+from macsim.arch import AnyArch, Arch
+from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
 from macsim.flow.progress import Progress
 from macsim.flow.simulation import REPORTS, Simulation, check_reports
@@ -28,7 +29,7 @@ def _has_mark(path: Path) -> bool:
 class SimFiles:
     """Making one checks every name, before any long work."""
 
-    arch: Arch
+    arch: AnyArch
     title: str
     traces: Sequence[Path]
     window: bool | range
@@ -37,6 +38,7 @@ class SimFiles:
 
     def __post_init__(self) -> None:
         if self.folder is not None:
+            parse_unit(self.arch, "--pictures" if self.pictures else "-o, for SCALE-Sim's reports,")
             check_reports(self.folder)
             taken = {(self.folder / name).resolve() for name in (".", *REPORTS)}
             for path in self.traces:
@@ -53,12 +55,16 @@ class SimFiles:
             from macsim.report.stepper import most_clocks
 
             check_file(path, _has_mark)
-            most = most_clocks(self.arch)
+            most = most_clocks(self._paged)
             if isinstance(self.window, range) and len(self.window) > most:
                 raise MacsimError(
                     f"a page for {self.arch} holds at most {most:,} clocks; "
                     "give --clocks a shorter window, or save a .vcd"
                 )
+
+    @property
+    def _paged(self) -> Arch:
+        return parse_unit(self.arch, "a trace as a page, unlike one as .vcd or .csv,")
 
     def write(self, result: Simulation, report: Report, progress: Progress) -> list[str]:
         """Write them all, and give a line for each."""
@@ -88,7 +94,7 @@ class SimFiles:
         from macsim.report.stepper import most_clocks, stepper_page
 
         assert result.trace is not None
-        most, clocks = most_clocks(self.arch), len(result.trace.clocks)
-        page = stepper_page(self.arch, result.trace.first(most), self.title)
+        most, clocks = most_clocks(self._paged), len(result.trace.clocks)
+        page = stepper_page(self._paged, result.trace.first(most), self.title)
         write_file(path, page.encode(), _has_mark)
         return f" (the first {most:,} of {clocks:,} clocks; see --clocks)" * (clocks > most)

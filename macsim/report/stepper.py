@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from macsim import __version__
-from macsim.arch.spec import Arch, Vector, parse_arch
+from macsim.arch.spec import Arch, Vector, parse_unit
 from macsim.errors import MacsimError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ _FLOWS = {
 
 def most_clocks(arch: Arch | str) -> int:
     """The longest trace that a page holds. An array too large for a page is refused."""
-    unit = parse_arch(arch)
+    unit = parse_unit(arch, "a page of cells")
     if unit.multipliers > MAX_CELLS:
         raise MacsimError(
             f"{unit} has {unit.multipliers:,} cells, and a page steps through at most "
@@ -48,7 +48,7 @@ def most_clocks(arch: Arch | str) -> int:
 
 def stepper_page(arch: Arch | str, trace: "Trace", title: str) -> str:
     """Cells' signals are named `cell{row}_{column}_{register}`, or `lane{lane}_{register}`."""
-    unit = parse_arch(arch)
+    unit = parse_unit(arch, "a page of cells")
     if not 0 < len(trace.clocks) <= (most := most_clocks(unit)):
         raise MacsimError(
             f"the trace has {len(trace.clocks):,} clocks, and a page for {unit} holds from 1 to "

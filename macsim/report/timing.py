@@ -38,6 +38,10 @@ def cycles(report: Report) -> Section:
         f"Latency {report['latency']:,} cycles; {clocks(report['cycles_per_row'])} cycles per row"
     )
     note += f", in batches of {report['batch']:,}." if report.get("batch", 1) > 1 else "."
+    if report.get("stages") == 0:
+        note = "The logic is combinational: a row's outputs follow its inputs within the clock."
+    elif "stages" in report:
+        note += f" The pipeline has {count(report['stages'], 'stage')}."
     noun = "seeded row" if report.get("seeded") else "row"
     return Section(f"{title} for {count(report['simulated_rows'], noun)}", columns, rows, (note,))
 
@@ -124,11 +128,15 @@ def trace_table(columns: Mapping[str, Codes]) -> Section:
         shown |= {f"lane{lane}_w0": f"w[{lane}]", f"lane{lane}_acc": f"acc[{lane}]"}
     held = {name: name.removeprefix("cell0_0_") for name in columns if name.startswith("cell0_0_")}
     shown |= held | {"m_axis_tdata": "out"}
+    unrolled = "y0" in columns
+    if unrolled:
+        shown = {"clock": "clock"} | {f"{end}{k}": f"{end}[{k}]" for end in "xy" for k in range(4)}
     shown = {name: title for name, title in shown.items() if name in columns}
 
     def cells(name: str) -> list[str]:
         codes = columns[name].tolist()
-        valid = columns.get("m_axis_tvalid" if name == "m_axis_tdata" else "issue")
+        given = "s_axis_tvalid" if unrolled else "issue"
+        valid = columns.get("m_axis_tvalid" if name[0] in "my" else given)
         if valid is None or name == "clock" or name.endswith("_acc") or name in held:
             return list(map(str, codes))
         return [str(code) if on else "" for code, on in zip(codes, valid, strict=True)]
@@ -136,6 +144,8 @@ def trace_table(columns: Mapping[str, Codes]) -> Section:
     note = (
         "The registers are those of cell 0,0."
         if held
+        else "These are the first inputs and outputs."
+        if unrolled
         else "A product reaches its accumulator some clocks later."
     )
     rows = list(zip(*map(cells, shown), strict=True))
