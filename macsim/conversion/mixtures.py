@@ -8,8 +8,12 @@ _REACH = 0.55  # How far a row moves toward another.
 _SPREAD, _NOISE = 0.6, 0.3
 
 
-def mixtures(rows: Values, groups: Values, count: int, rng: np.random.Generator) -> Values:
+def mixtures(
+    rows: Values, groups: Values, grid: Values, count: int, rng: np.random.Generator
+) -> Values:
     """`count` rows within the range of `rows`. Rows with equal `groups` are of a kind.
+
+    Each feature stays on its `grid`, where that is not NaN.
 
     Each is a row moved toward any other, which fills the borders between classes. To that come
     the difference between two rows of its kind and some noise, as new rows would differ.
@@ -24,7 +28,6 @@ def mixtures(rows: Values, groups: Values, count: int, rng: np.random.Generator)
     mixed += _SPREAD * spread * (rows[one] - rows[two])
     mixed += _NOISE * noise * rows.std(axis=0) * rng.standard_normal(mixed.shape)
     low, high = rows.min(axis=0), rows.max(axis=0)
-    # A feature with just two values, such as a flag, takes no others.
-    binary = ((rows == low) | (rows == high)).all(axis=0)
-    flags = np.where(rng.random(mixed.shape) * (high - low) < mixed - low, high, low)
-    return np.where(binary, flags, np.clip(mixed, low, high))
+    # At random, so that a flag is sometimes set by a row that it is only partly moved toward.
+    snapped = low + grid * np.floor((mixed - low) / grid + rng.random(mixed.shape))
+    return np.asarray(np.clip(np.where(grid > 0, snapped, mixed), low, high))

@@ -20,8 +20,10 @@ _ROWS, _PROBES, _PROBE_VALUES = 8192, 16384, 2**21
 _BANDS = np.array([0.02, 0.05, 0.1, 0.2, 0.35, 0.6])  # Quantiles of the lead of the best class.
 _TEMPERATURES = 2.0 ** np.arange(-6, -0.9, 0.25)  # Relative to the median lead.
 
+# New rows hold surprises that mixtures do not, so even the closest call counts this much.
+_CHANGE = 0.25
 #: The shares of the budget that the forecast may use: for accuracy, agreement and relative error.
-_SHARES = {"accuracy": 0.5, "agreement": 0.6, "values": 0.9}
+_SHARES = {"accuracy": 0.7, "agreement": 0.6, "values": 0.9}
 
 
 def logits(scores: Values) -> Values:
@@ -58,7 +60,8 @@ class Forecast:
             self.chances = softmax(logits(self.scores) / _temperature(scores, truth))
 
     def mixed(self, count: int, seed: int) -> Values:
-        return mixtures(self.rows, self.groups, count, np.random.default_rng(seed))
+        grid = self.calibration.grids[-1]
+        return mixtures(self.rows, self.groups, grid, count, np.random.default_rng(seed))
 
     def of_outputs(self, outputs: Values) -> float:
         """From the outputs on `probes`."""
@@ -68,7 +71,8 @@ class Forecast:
             relative = np.sqrt(np.mean(error / np.where(spread > 0, spread, np.inf)))
             return float(100 * relative / (5 if self.task.classifier else 1))
         chosen = self.chances[np.arange(len(outputs)), logits(outputs).argmax(axis=1)]
-        return float(100 * self.weights @ (self.chances.max(axis=1) - chosen))
+        lost = self.chances.max(axis=1) - chosen
+        return float(100 * self.weights @ np.minimum(lost + _CHANGE * (lost > 0), 1))
 
     def of(self, network: IntegerNetwork) -> float:
         outputs = CompiledNetwork(judged(network)).run(self.probes)

@@ -168,7 +168,12 @@ def convert(
         # Shifts fill a range less well than multipliers, so the widest may need more bits.
         most = tuple(width + 2 * (bits is None) for width in start)
         found = candidates(forecast, max_drop, most, format, scales != "own", power_of_two)
-        smaller = (one for one in found if cells(one, unrolled) < cells(plain, unrolled))
+        smaller = (
+            one
+            for one in found
+            if cells(one, unrolled) < cells(plain, unrolled)
+            and measured(one, tuned).within(max_drop)
+        )
         ladder = chain(((one, _own_widths(one)) for one in smaller), ladder)
     (network, widths), rejected = _first_passing(
         ladder, lambda network: measured(network, held).within(max_drop)

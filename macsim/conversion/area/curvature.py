@@ -1,12 +1,12 @@
 """How much the loss rises when a layer's weights move, to second order, neuron by neuron."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.conversion.area.student import Lesson, Student, backward, forward
+from macsim.conversion.area.student import Lesson, Student, Trainee, backward, forward
 from macsim.fixed.arrays import Values
 
 ROWS = 3072
@@ -52,6 +52,12 @@ class Curvature:
                 damping = _DAMPING * variance[some] * (roots[neuron] @ roots[neuron]) + 1e-100
                 hessians[neuron, : len(some), : len(some)] = part @ part.T + np.diag(damping)
             yield inputs, hessians
+
+
+def moved(layer: Trainee, weights: Values, kept: NDArray[np.bool_], curvature: Curvature) -> Trainee:
+    """With other weights, and the biases that make up for them best."""
+    change = (weights - layer.weights) * (curvature.centres - layer.centre[:, None])
+    return replace(layer, weights=weights, kept=kept, bias=layer.bias - change.sum(axis=0))
 
 
 def curvatures(student: Student, x: Values, lesson: Lesson) -> list[Curvature]:

@@ -1,10 +1,10 @@
 """From a pruned student to an integer network. After each step, the rest of it is retrained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from macsim.conversion.area.curvature import ROWS, curvatures
+from macsim.conversion.area.curvature import ROWS, curvatures, moved
 from macsim.conversion.area.pruning import tidied
 from macsim.conversion.area.rounding import rounded
 from macsim.conversion.area.student import Lesson, Student, Trainee, trained
@@ -21,8 +21,10 @@ from macsim.kernels import apply, encode
 from macsim.network import Approximation, IntegerNetwork, MacStage, Model, Stage
 
 _UNITS_AN_OCTAVE, _UNIT_VALUES = 8, 2**22
-ROUND = 1.0
-BIT = 1.0
+# Retraining wins back most of what pruning loses, but less of what a digit or a bit does.
+# So those are sold at these shares of the price.
+_DIGIT_SHARE, _BIT_SHARE = 0.4, 0.35
+_GROUPS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +52,7 @@ def finished(job: Job, student: Student, price: float) -> IntegerNetwork:
     for index, name in enumerate(names):
         x = given.decode(codes)
         student = trained(tidied(student, x), x, lesson, 2 * job.steps)
-        layer, *rest = student
-        dense = _dense(job, student, given, codes, price, index, name)
+        dense, (layer, *rest) = _dense(job, student, given, codes, price, index, name)
         sums, function = apply(dense, codes[:ROWS]), layer.function
         if not rest:
             stages.append(dense)
@@ -74,7 +75,7 @@ def _stakes(student: Student, x: Values, lesson: Lesson, price: float) -> tuple[
     slopes = curvatures(student, x, lesson)[0].slopes @ student[0].weights.T
     squares = slopes**2
     emphasis = (squares + 0.1 * squares.mean(axis=0)) / 2 / len(squares)
-    return emphasis, BIT * price * student[0].kept.sum(axis=1)
+    return emphasis, _BIT_SHARE * price * student[0].kept.sum(axis=1)
 
 
 def _input(job: Job, student: Student, price: float) -> Encoding:
@@ -87,24 +88,34 @@ def _input(job: Job, student: Student, price: float) -> Encoding:
 
 def _dense(
     job: Job, student: Student, given: Encoding, codes: Codes, price: float, index: int, name: str
-) -> MacStage:
-    layer, limit = student[0], Format(job.most[index]).max
-    curvature = curvatures(student, given.decode(codes[:ROWS]), job.lesson)[0]
+) -> tuple[MacStage, Student]:
+    """The first layer in integers, and the student that has made up for it."""
+    x, limit, last = given.decode(codes), Format(job.most[index]).max, len(student) == 1
     widths = np.log2(np.ptp(codes.astype(np.int64), axis=0) + 1.0)
-    shared = job.shared and len(student) == 1
-    shifts = job.power_of_two or layer.function.name in SQUASHING
-    units = _units(layer, given, limit, shared, shifts)
-    weights, unit = rounded(
-        layer, curvature, given.step, widths, units, limit, ROUND * price, shared
-    )
-    # The bias keeps each sum as it was at the neuron's own centre.
-    centres = curvature.centres
-    level = np.sum((centres - layer.centre[:, None]) * layer.weights, axis=0) + layer.bias
-    at = centres / given.step[:, None] + given.zero_point[:, None]
-    bias = np.rint(level / unit - np.sum(at * weights, axis=0)).astype(np.int64)
-    format = Format(max(int(np.abs(weights).max()).bit_length() + 1, 2))
-    mac = Mac(given.format, format)
-    return MacStage(weights.astype(np.int64), bias, mac, unit / given.format.step, name)
+    shared = job.shared and last
+    shifts = job.power_of_two or student[0].function.name in SQUASHING
+    weights, unit = np.zeros_like(student[0].weights), np.ones_like(student[0].bias)
+    settled = np.zeros(len(unit), bool)
+    # Neurons are rounded a group at a time, the largest first, and the others are retrained.
+    order = np.argsort(-student[0].kept.sum(axis=0), kind="stable")
+    groups = 1 if last else int(np.clip(student[0].kept.any(axis=0).sum(), 1, _GROUPS))
+    for group in np.array_split(order, groups):
+        layer, curvature = student[0], curvatures(student, x, job.lesson)[0]
+        some = np.isin(np.arange(len(unit)), group)
+        units = _units(layer, given, limit, shared, shifts)
+        part = replace(layer, kept=layer.kept & some)
+        whole, each = rounded(
+            part, curvature, given.step, widths, units, limit, _DIGIT_SHARE * price, shared
+        )
+        weights[:, some], unit[some], settled = whole[:, some], each[some], settled | some
+        real = np.where(some, weights * unit / given.step[:, None], layer.weights)
+        student = [moved(layer, real, layer.kept, curvature), *student[1:]]
+        student = trained(student, x, job.lesson, job.steps, settled)
+    layer = student[0]
+    at = layer.centre / given.step + given.zero_point
+    bias = np.rint(layer.bias / unit - at @ weights).astype(np.int64)
+    mac = Mac(given.format, Format(max(int(np.abs(weights).max()).bit_length() + 1, 2)))
+    return MacStage(weights.astype(np.int64), bias, mac, unit / given.format.step, name), student
 
 
 def _units(layer: Trainee, given: Encoding, limit: int, shared: bool, shifts: bool) -> Values:

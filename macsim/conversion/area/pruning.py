@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 
 from macsim.conversion.area.costs import GROWTH, NEURON, TYPICAL_BITS
-from macsim.conversion.area.curvature import ROWS, Curvature, curvatures
+from macsim.conversion.area.curvature import ROWS, Curvature, curvatures, moved
 from macsim.conversion.area.student import Lesson, Student, Trainee
 from macsim.fixed.arrays import Values
 
 _WEIGHT = TYPICAL_BITS + GROWTH
 _MOST_AT_ONCE = 0.2  # Of a neuron's weights. The curvature holds only nearby.
-SHARE = 0.5
+_SOURCE_SHARE = 0.7
 
 
 def pruned(student: Student, x: Values, lesson: Lesson, price: float) -> Student:
@@ -25,7 +25,7 @@ def pruned(student: Student, x: Values, lesson: Lesson, price: float) -> Student
         if index:
             # A neuron goes with the last weight that reads it, so each bears a part of its cost.
             source = _WEIGHT * result[-1].kept.sum(axis=0) + NEURON
-            costs = _WEIGHT + SHARE * source / np.maximum(layer.kept.sum(axis=1), 1)
+            costs = _WEIGHT + _SOURCE_SHARE * source / np.maximum(layer.kept.sum(axis=1), 1)
         result.append(_thinned(layer, curvature, price * costs))
     return tidied(result, x)
 
@@ -48,8 +48,7 @@ def _thinned(layer: Trainee, curvature: Curvature, worth: Values) -> Trainee:
             inverse[some] -= share[:, :, None] * row[:, None, :]
             live[some, least] = False
         weights[where], kept[where] = w * live, live
-    moved = (weights - layer.weights) * (curvature.centres - layer.centre[:, None])
-    return replace(layer, weights=weights, kept=kept, bias=layer.bias - moved.sum(axis=0))
+    return moved(layer, weights, kept, curvature)
 
 
 def tidied(student: Student, x: Values) -> Student:

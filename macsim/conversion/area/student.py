@@ -9,9 +9,11 @@ from macsim.conversion.risk import leads, logits
 from macsim.fixed.arrays import Values
 from macsim.network import Function, Model
 
-_BATCH = 192
+# A weight's cost is this many cells times the logarithm of its effect, down to the knee.
+_PULL, _KNEE = 4.0, 0.05
+_BATCH, _JUDGED = 192, 2048
 _LEAD = 4.0  # The median lead of the best class, once scores are softened.
-_RATE, _MOST_RATE = 0.03, 0.01
+_RATE, _MOST_RATE = 0.15, 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,19 +105,30 @@ class Lesson:
         return np.asarray(signs[:, -self.outputs :] / self.unit)
 
 
-def trained(student: Student, x: Values, lesson: Lesson, steps: int) -> Student:
-    """After `steps` of Adam, at a rate that falls to nothing."""
+def trained(
+    student: Student, x: Values, lesson: Lesson, steps: int, settled: NDArray[np.bool_] | None = None, price: float = 0
+) -> Student:
+    """After `steps` of Adam, at a rate that falls to nothing.
+
+    The first layer's `settled` neurons keep their weights. A `price` draws small weights to zero.
+    """
+    before = student
     student = [replace(one, weights=one.weights.copy(), bias=one.bias.copy()) for one in student]
-    values, sums = forward(student, x[:1024])
+    values, sums = forward(student, x[:_JUDGED])
     # Steps are in units of each input's and each sum's spread, and shrink with the loss.
-    rate = min(_RATE * np.sqrt(max(lesson.loss(values[-1]), 0)), _MOST_RATE)
-    arrays, sizes = [], []
+    loss = max(lesson.loss(values[-1]), 0)
+    rate = min(_RATE * np.sqrt(loss), _MOST_RATE)
+    arrays, sizes, knees = [], [], []
     for layer, given, z in zip(student, values, sums, strict=False):
         spread, size = given.std(axis=0), z.std(axis=0)
         size = np.maximum(size, size.mean()) if layer is student[-1] and lesson.decides else size
         spread = np.where(spread > 0, np.maximum(spread, np.ptp(given, axis=0) / 8), np.inf)
         arrays += [layer.weights, layer.bias]
-        sizes += [rate * layer.kept * size / spread[:, None], rate * size]
+        knees.append(_KNEE * (size + 1e-100) / np.minimum(spread, 1e100)[:, None])
+        share = np.minimum(3 / np.sqrt(np.maximum(layer.kept.sum(axis=0), 1)), 1)
+        sizes += [rate * layer.kept * share * size / spread[:, None], rate * size]
+    if settled is not None:
+        sizes[0] = sizes[0] * ~settled
     means, squares = ([np.zeros_like(one) for one in arrays] for _ in range(2))
     starts = np.random.default_rng(int(student[0].kept.sum())).integers(len(x) - _BATCH, size=steps)
     for step, start in enumerate(starts, start=1):
@@ -123,8 +136,10 @@ def trained(student: Student, x: Values, lesson: Lesson, steps: int) -> Student:
         values, sums = forward(student, x[rows])
         slopes = backward(student, sums, lesson.slope(values[-1], rows) / _BATCH)
         gradients = []
-        for layer, given, slope in zip(student, values, slopes, strict=False):
+        for layer, given, slope, knee in zip(student, values, slopes, knees, strict=False):
             gradients += [(given - layer.centre).T @ slope, slope.sum(axis=0)]
+            if price:  # The slope of a cost that grows with the logarithm of each weight.
+                gradients[-2] += _PULL * price * np.sign(layer.weights) / (np.abs(layer.weights) + knee)
         pace = min(step / 10, 2 * (1 - step / (steps + 1)), 1) * np.sqrt(1 - 0.99**step)
         for array, size, mean, square, gradient in zip(
             arrays, sizes, means, squares, gradients, strict=True
@@ -132,4 +147,6 @@ def trained(student: Student, x: Values, lesson: Lesson, steps: int) -> Student:
             mean += 0.1 * (gradient - mean)
             square += 0.01 * (gradient * gradient - square)
             array -= pace * size * mean / np.sqrt(square + 1e-300)
-    return student
+    # A price may raise the loss a little. More than that is training gone astray.
+    worst = loss + 2 * price * sum(layer.kept.sum() for layer in student)
+    return student if lesson.loss(forward(student, x[:_JUDGED])[0][-1]) <= worst else before

@@ -15,8 +15,9 @@ from macsim.network import Function, IntegerNetwork, Model
 from macsim.network.activations import HEADS, STEPS
 
 _ROWS, _LEAST_ROWS, _ROW_VALUES = 24576, 4096, 2**22
-_STEPS, _LEAST_STEPS, _STEP_WEIGHTS = 150, 12, 2**21
-_RISE, _ROUNDS, _MOST_TRIED = 1.3, 40, 10
+_STEPS, _LEAST_STEPS, _STEP_WEIGHTS = 250, 10, 2**21
+_RISE, _ROUNDS, _MOST_TRIED = 1.2, 60, 12
+_RETREAT = 3  # Rounds back from a network that the caller turned down.
 _SLIGHT_SLOPE = 0.2
 
 
@@ -58,7 +59,7 @@ def candidates(
         if lost <= allowed:
             yield network
         # The further off it was, the further back the next one lies.
-        index -= 1 + int(min(3 * np.log2(max(lost / allowed, 1)), 5))
+        index -= _RETREAT if lost <= allowed else int(np.clip(4 * np.log2(lost / allowed), 1, 8))
 
 
 def _path(
@@ -80,10 +81,10 @@ def _path(
     price = loss / (5 * weights)
     path = [(price, student)]
     for _ in range(_ROUNDS):
-        student = trained(pruned(student, job.x, job.lesson, price), job.x, job.lesson, job.steps)
+        student = trained(pruned(student, job.x, job.lesson, price), job.x, job.lesson, job.steps, price=price)
         outputs = forward(student, forecast.probes)[0][-1]
         outputs = HEADS[model.head](outputs) if model.regression and model.head else outputs
-        if forecast.of_outputs(outputs) > 0.8 * allowed and len(path) > 2:
+        if forecast.of_outputs(outputs) > 0.7 * allowed and len(path) > 2:
             break
         path.append((price, student))
         price *= _RISE

@@ -33,7 +33,9 @@ def input_encoding(
         steps = (mean + np.outer(_CLIPS, high - mean) - lows) / top
         steps = np.maximum(steps, np.maximum(-low, high) * 2.0**-40)
         steps = np.where(high > low, steps, np.maximum(np.abs(low), 1))
-        steps = np.where((high - low <= grid * top) & (high > low), grid, steps)
+        # Whole multiples of a grid's spacing hold some of its points exactly, or all.
+        snapped = grid * np.maximum(np.rint(steps / grid), 1)
+        steps, lows = np.vstack([np.where(grid > 0, snapped, steps), steps]), np.vstack([lows] * 2)
         steps = rounded_up(steps) if shifts else steps
         zeros = -np.rint(lows / steps)
         errors = np.array(
