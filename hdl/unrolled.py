@@ -91,7 +91,8 @@ class UnrolledEngine(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m, logic = Module(), Module()
         # Only these flags are reset, so a data register is a bare flip-flop with an enable.
-        filled, advance = Signal(self.schedule.stages), Signal()
+        filled = Signal(self.schedule.stages)
+        advance = Signal()
         with m.If(advance):
             m.d.sync += filled.eq(Cat(self.i.valid, filled[:-1]))
         outputs = _compute(logic, self.schedule, self.i.payload)

@@ -57,6 +57,8 @@ class CombinationalDesign(UnrolledDesign):
     def __init__(self, network: IntegerNetwork, arch: Unrolled, name: str) -> None:
         self.top = UnrolledLogic(network, arch)
         super().__init__(self.top.schedule, name)
+        # With no registers to stop them, changes ripple through each layer many times.
+        self.multipliers *= len(network.layers) ** 2
 
     @property
     def summary(self) -> str:

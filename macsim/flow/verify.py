@@ -23,6 +23,7 @@ from macsim.network.interface import as_rows
 
 BUDGET_SECONDS = 10.0
 MOST_EXHAUSTIVE_ROWS = 2**16
+_SMALL_LOGIC = 256  # Up to this many nodes, those rows are run whatever the budget.
 _STALL_FACTOR = 1.5  # Random traffic takes about this much longer than none.
 _RESET_ROWS = 3  # The work that the two resets throw away.
 
@@ -77,7 +78,8 @@ def _candidates(design: Design, data: Codes | None) -> dict[str, Codes]:
     """The rows worth running, by kind, with the most telling first in each."""
     network = design.network
     format = network.input.format
-    most = _affordable(design, AMARANTH) if design.clocked else MOST_EXHAUSTIVE_ROWS
+    small = not design.clocked and design.multipliers <= _SMALL_LOGIC
+    most = MOST_EXHAUSTIVE_ROWS if small else _affordable(design, AMARANTH)
     if data is None and stimulus.count_rows(format, network.inputs) <= most:
         return {"exhaustive": stimulus.every_row(format, network.inputs)}
     rows = {"extreme": stimulus.extreme_rows(network), "tie": stimulus.tie_rows(network)}
