@@ -7,11 +7,12 @@ from importlib.resources import files
 from macsim.arch.devices import Device
 from macsim.flow.synthesis.multipliers import Multiplier, choose, find_multipliers
 from macsim.flow.synthesis.netlist import Netlist
-from macsim.flow.synthesis.parts import TOOLCHAINS
+from macsim.flow.synthesis.parts import TOOLCHAINS, count_cells
 from macsim.flow.synthesis.tools import Runner
 
 IN_LOGIC = files(__package__) / "in_logic.v.jinja"
 
+_LARGE_RAMS_FIRST = ("memory_libmap -lib +/ice40/spram.txt", "techmap -map +/ice40/spram_map.v")
 _NOT_PRODUCTS = re.compile(r"//.*|/\*(?s:.*?)\*/|@\s*\*|\(\*|\*\)")
 
 
@@ -37,13 +38,18 @@ def map_design(runner: Runner, verilog: str, top: str, device: Device, abc: bool
         runner.write("in_logic.v", IN_LOGIC.read_text(encoding="utf-8"))
         cells = " ".join(f"c:{multiplier.cell}" for multiplier in in_logic)
         script += [f"techmap -map in_logic.v {cells}", "rename -hide w:*multiplier_*.genblk*"]
-    script += [
-        synth_command(top, device, dsps=bool(in_dsps), abc=abc),
-        "write_json netlist.json",
-        "write_verilog -noattr netlist.v",
-    ]
-    runner.yosys("synth", script, "Synthesizing in Yosys")
-    return Mapped(Netlist.read(runner.folder / "netlist.json", top), in_dsps, in_logic)
+    synth = synth_command(top, device, dsps=bool(in_dsps), abc=abc)
+    ways = [[synth]]
+    if device.resources.large_rams and "posedge" in verilog:
+        # Yosys's own costs pass a large RAM over unless it saves 32 block RAMs.
+        ways.insert(0, [f"{synth} -run :map_ram", *_LARGE_RAMS_FIRST, f"{synth} -run map_ram:"])
+    for way in ways:
+        writing = ["write_json netlist.json", "write_verilog -noattr netlist.v"]
+        runner.yosys("synth", [*script, *way, *writing], "Synthesizing in Yosys")
+        netlist = Netlist.read(runner.folder / "netlist.json", top)
+        if "large_rams" not in device.excess(count_cells(netlist.kinds, device)):
+            break
+    return Mapped(netlist, in_dsps, in_logic)
 
 
 def _flattened(top: str) -> list[str]:

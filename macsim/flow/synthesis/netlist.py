@@ -13,7 +13,7 @@ Bit: TypeAlias = int | str  #: a net's number, or a constant such as "0"
 
 #: Names that Yosys made up, from the cells nearby or from a counter.
 _MADE_UP = re.compile(
-    r"\$|multiplier_\d|_(SB_|LUT4|CCU2C|TRELLIS_|PFUMX|L6MUX|MULT18|DP16KD)|(^|\.)_+\d+_?$"
+    r"\$|multiplier_\d|\.\d+\.\d|_(SB_|LUT4|CCU2C|TRELLIS_|PFUMX|L6MUX|MULT18|DP16KD)|(^|\.)_+\d+_?$"
 )
 
 

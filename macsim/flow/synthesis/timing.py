@@ -25,17 +25,27 @@ def read_timing(
     report: dict[str, Any], netlist: Netlist
 ) -> tuple[float | None, CriticalPath | None]:
     """The slowest clock's rate in MHz, and the path that sets it."""
-    rates = {clock: rate["achieved"] for clock, rate in report.get("fmax", {}).items()}
-    rates = {clock: rate for clock, rate in rates.items() if "$PACKER" not in clock}
+    paths = {
+        (path["from"].split(" ", 1)[-1], path["to"].split(" ", 1)[-1]): path["path"]
+        for path in report.get("critical_paths", ())
+    }
+    ends = {end for pair in paths for end in pair}
+    tied = next((end for end in ends if end.startswith("$PACKER")), "")
+    rates = [
+        (rate["achieved"], paths.get((clock, clock)))
+        for clock, rate in report.get("fmax", {}).items()
+        if clock != tied
+    ]
+    # nextpnr takes an iCE40 DSP block with no register for one on a clock that is tied low, and
+    # leaves the paths through it out of the clock rate. So the slowest ways in and out are joined.
+    for clock in ends - {tied, "<async>"}:
+        if (clock, tied) in paths and (tied, clock) in paths:
+            steps = paths[clock, tied] + paths.get((tied, tied), []) + paths[tied, clock]
+            rates.append((1000 / sum(step["delay"] for step in steps), steps))
     if not rates:
         return None, None
-    clock = min(rates, key=rates.__getitem__)
-    paths = [
-        path["path"]
-        for path in report.get("critical_paths", ())
-        if all(path[end].split(" ", 1)[-1] == clock for end in ("from", "to"))
-    ]
-    return round(rates[clock], 2), _describe(paths[0], netlist) if paths else None
+    rate, steps = min(rates, key=lambda pair: pair[0])
+    return round(rate, 2), _describe(steps, netlist) if steps else None
 
 
 def _describe(steps: list[dict[str, Any]], netlist: Netlist) -> CriticalPath:
@@ -74,6 +84,8 @@ def _cell_name(packed: str, netlist: Netlist) -> str:
             outputs = [ports["Q"][0] for ports in fed if ports.get("D") == outputs and "Q" in ports]
         if known := [netlist.names[bit] for bit in outputs if bit in netlist.names]:
             return known[0]
+    if name.startswith(("timed.multiplier_", "multiplier_")):
+        return "a multiplier"
     return re.split(r"_(?:SB_|LUT4|CCU2C|TRELLIS_|MULT18)|\.\d+\.\d+", name)[0]
 
 
