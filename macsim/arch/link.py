@@ -16,6 +16,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from macsim.arch.loading import output_format
 from macsim.arch.spec import AnyArch, Unrolled, Vector, parse_arch
 from macsim.errors import MacsimError
 from macsim.fixed import Format
@@ -117,9 +118,10 @@ class Greeting:
 
     def packings(self, network: IntegerNetwork) -> tuple[Packing, Packing]:
         """How rows go in and come out, given the network that the board was built for."""
+        output = output_format(network) if self.loadable else network.output.format
         return (
             Packing(network.input.format, network.inputs, self.in_width),
-            Packing(network.output.format, network.outputs, self.out_width),
+            Packing(output, network.outputs, self.out_width),
         )
 
     def __bytes__(self) -> bytes:

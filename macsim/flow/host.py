@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from macsim.arch import loading
 from macsim.arch.link import (
     DEFAULT_BAUD,
     HEADER_BYTES,
@@ -67,7 +68,7 @@ def run_on_port(
                 image = _image(greeting, built, network, name)
                 for number, _ in enumerate(talk.exchange(_loads(image, greeting))):
                     progress("Loading the weights", number * _load_bytes(greeting) / len(image))
-                inputs, results = greeting.packings(built)
+                inputs, results = greeting.packings(built if greeting.loadable else network)
                 step = f"Running on {name}" + f", retry {attempt}" * (attempt > 0)
                 for answer in talk.exchange(_runs(rows[done:], inputs, results, greeting)):
                     block = results.unpack(answer)
@@ -102,7 +103,7 @@ def _given_up(fault: Fault, port: str, baud: int, done: int | None) -> MacsimErr
 def _image(greeting: Greeting, built: IntegerNetwork, network: IntegerNetwork, port: str) -> bytes:
     """What the board must be sent before it computes `network`."""
     if not greeting.loadable:
-        if greeting.digest != digest_of(network) or greeting.digest != digest_of(built):
+        if greeting.digest != digest_of(network):
             raise MacsimError(
                 f"the board on {port} holds another network, and its weights are fixed; run the "
                 "network.macsim of its build folder, or build and flash a bitstream for this one"
@@ -113,9 +114,7 @@ def _image(greeting: Greeting, built: IntegerNetwork, network: IntegerNetwork, p
             f"the board on {port} was built for another network; to load this one into it, "
             "give the build folder of its bitstream with --built"
         )
-    from macsim.arch.loading import image
-
-    return bytes(image(built, network, greeting.loadable))
+    return loading.image(built, network, greeting.loadable)
 
 
 def _load_bytes(greeting: Greeting) -> int:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,8 +23,6 @@ from macsim.errors import CheckFailed, MacsimError
 
 #: Replies that may be on their way at once. A serial driver's buffer holds this many bytes.
 REPLY_BYTES = 4000
-#: How much may precede a greeting: what a board still had to say to an earlier host.
-_MOST_STALE_BYTES = 2**17
 _NONCE_BYTES = 4
 
 
@@ -36,7 +35,7 @@ class Silence(Fault):
 
 
 def _cannot_open(name: str, error: Exception) -> str:
-    from serial.tools.list_ports import comports
+    from serial.tools.list_ports import comports  # type: ignore[import-untyped, unused-ignore]
 
     number = getattr(error, "errno", None)
     if number == errno.ENOENT or "FileNotFoundError" in str(error):
@@ -57,7 +56,7 @@ def _cannot_open(name: str, error: Exception) -> str:
 def open_port(name: str, baud: int, timeout: float) -> Iterator[Any]:
     """The pyserial port `name`, on which a read gives up after `timeout` seconds."""
     try:
-        import serial
+        import serial  # type: ignore[import-untyped, unused-ignore]
     except ImportError:
         raise MacsimError("a serial port needs pyserial: pip install 'macsim[fpga]'") from None
     try:
@@ -86,7 +85,9 @@ class Conversation:
         hello = Frame(Kind.HELLO, _NONCE_BYTES, os.urandom(_NONCE_BYTES), GREETING_BYTES)
         port.write(bytes((ESCAPE, RESTART)) + hello.escaped)
         size, start = GREETING_BYTES + CHECK_BYTES, 0
-        while len(self._heard) < _MOST_STALE_BYTES and self._listen():
+        # Replies to an earlier host may come first, and some other device may never fall silent.
+        deadline = time.monotonic() + 2 * port.timeout + 20 * size / port.baudrate
+        while time.monotonic() < deadline and self._listen():
             while 0 <= (at := self._heard.find(MAGIC, start)) <= len(self._heard) - size:
                 if answer := self._transcript.accept(hello, bytes(self._heard[at : at + size])):
                     self.greeting = Greeting.parse(answer)

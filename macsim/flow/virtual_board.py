@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from amaranth.hdl import Module
-from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
 from macsim.arch import DEFAULT_ARCH, AnyArch
@@ -110,10 +109,8 @@ def virtual_board(
         raise MacsimError("a virtual board needs a pseudo-terminal; use Linux, macOS or WSL")
     import tty
 
-    options = {"loadable": True} if loadable else {}
-    design = design_for(network, arch, "macsim_top", **options)
-    core: wiring.Component = design.top
-    bridge = Bridge(core, network, Greeting.of(network, arch, window, loadable=loadable))
+    design = design_for(network, arch, "macsim_top", loadable)
+    bridge = Bridge(design.top, network, Greeting.of(network, arch, window, loadable=loadable))
     # The longest that the board can work on a full window without a byte going in or out.
     patience = 4 * (design.schedule.latency + window + 20 * (divisor or 1))
     ours, theirs = os.openpty()

@@ -14,6 +14,7 @@ from macsim.errors import CheckFailed, MacsimError
 from macsim.flow.host import run_on_port
 from macsim.flow.virtual_board import virtual_board
 from macsim.network import golden
+from macsim.writers.network import save_network
 from tests import networks
 from tests.conftest import missing
 
@@ -159,6 +160,25 @@ def test_another_network_is_refused_and_the_board_still_serves_its_own():
         check(small(), port)
 
 
+@pytest.mark.parametrize(("arch", "divisor"), [("vector:2", 4), ("systolic:2x2:os", None)])
+def test_a_loadable_board_takes_its_own_weights_and_any_that_fit(arch, divisor, tmp_path):
+    save_network(small(), tmp_path / "network.macsim")
+    with virtual_board(small(), arch, loadable=True, divisor=divisor) as port:
+        assert "Loading" in check(small(), port, 3)
+        check(small(1), port, 3, built=tmp_path)
+        with pytest.raises(MacsimError, match=r"built for another network.*--built"):
+            check(small(1), port)
+        with pytest.raises(MacsimError, match="has 1 layers, and the hardware was built for 2"):
+            check(networks.network("one_layer"), port, built=small())
+
+
+@pytest.mark.parametrize("change", [flipped, lambda byte: b""])
+def test_damaged_weights_are_loaded_again(change):
+    noise = at_byte(16, change)
+    with virtual_board(small(), "vector:2", loadable=True, window=32, to_board=noise) as port:
+        assert "retry" in check(small(1), port, built=small(), timeout=1)
+
+
 def test_unplugging_midway():
     def unplug(data):
         if Kind.RUN in data[:1]:
@@ -176,16 +196,21 @@ def test_silence():
         check(small(), port, timeout=0.05)
 
 
-def test_the_garbage_of_a_wrong_baud_rate():
-    def babble(end):
-        for _ in range(3):
-            os.read(end, 100)
-            os.write(end, b"\x00\xf8\x80macsim" * 20)
+def test_the_garbage_of_a_wrong_baud_rate_even_if_it_never_ends():
+    def babble():
+        os.read(end, 1)
+        while not over.wait(0.02):
+            os.write(end, b"\x00\xf8\x80macsim")
 
+    over, babbler = threading.Event(), threading.Thread(target=babble, daemon=True)
     with terminal() as (end, port):
-        threading.Thread(target=babble, args=(end,), daemon=True).start()
-        with pytest.raises(MacsimError, match=r"9600 baud.*not a macsim board.*--baud"):
-            check(small(), port, timeout=0.3, baud=9600)
+        babbler.start()
+        try:
+            with pytest.raises(MacsimError, match=r"115200 baud.*not a macsim board.*--baud"):
+                check(small(), port, timeout=0.25, baud=115_200)
+        finally:
+            over.set()
+            babbler.join(PATIENT)
 
 
 def test_ports_that_cannot_be_used(tmp_path, serial, monkeypatch):
