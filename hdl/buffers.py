@@ -4,10 +4,10 @@ from typing import Any
 
 from amaranth.hdl import Module, Mux, ShapeLike, Signal, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
-from macsim.hdl.pipeline import named
+from macsim.hdl.memories import ram
+from macsim.hdl.pipeline import index_signal, named, wire
 
 
 class InputRing(wiring.Component):
@@ -44,16 +44,14 @@ class InputRing(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         width = len(Value.cast(self.word))
-        m.submodules.words = words = Memory(shape=width, depth=self._depth, init=[])
+        words = ram(m, "words", width, self._depth)
         write, read = named(words.write_port(), "write"), named(words.read_port(), "read")
 
-        # One more bit than an address, to tell a full ring from an empty one.
-        head = Signal(range(2 * self._depth))
-        position = Signal.like(head)
-        tail = Signal.like(head)
+        head, position, tail, next_head, next_position = (
+            index_signal(self._depth, name, init=int(name.startswith("next")))
+            for name in ("head", "position", "tail", "next_head", "next_position")
+        )
         m.d.comb += [
-            self.i.ready.eq((head ^ tail) != self._depth),
-            self.available.eq(position != head),
             write.en.eq(self.i.valid & self.i.ready),
             write.addr.eq(head),
             write.data.eq(self.i.payload),
@@ -62,10 +60,22 @@ class InputRing(wiring.Component):
             Value.cast(self.word).eq(read.data),
         ]
         with m.If(write.en):
-            m.d.sync += head.eq(head + 1)
+            m.d.sync += [head.eq(next_head), next_head.eq(next_head + 1)]
         with m.If(self.read):
-            m.d.sync += position.eq(Mux(self.rewind, tail, position + 1))
-            m.d.sync += tail.eq(tail + self.consume)
+            m.d.sync += position.eq(Mux(self.rewind, tail, next_position))
+            m.d.sync += next_position.eq(Mux(self.rewind, tail, next_position) + 1)
+        freeing = wire(m, self.read & self.consume, "freeing")
+        with m.If(freeing):
+            m.d.sync += tail.eq(tail + 1)
+
+        # Both flags are registers, so that no comparison stands before an enable.
+        room = Signal(init=1)
+        m.d.comb += self.i.ready.eq(room)
+        emptying = self.read & ~self.rewind & (next_position == head)
+        m.d.sync += [
+            room.eq(freeing | room & ~(write.en & (next_head == tail))),
+            self.available.eq(write.en | self.available & ~emptying),
+        ]
         return m
 
 

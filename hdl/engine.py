@@ -6,7 +6,7 @@ from amaranth.hdl import Module, ResetInserter, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from macsim.arch import Schedule, SystolicSchedule, VectorSchedule
+from macsim.arch import SystolicSchedule, VectorSchedule
 from macsim.arch.datapath import covering
 from macsim.arch.loading import Memories
 from macsim.errors import MacsimError
@@ -78,16 +78,24 @@ class Engine(wiring.Component):
         """The mean clocks between rows, when neither stream stalls."""
         return self._schedule.cycles_per_row
 
-
-def send(m: Module, schedule: Schedule, out: Any, code: Value, valid: Value, last: Value) -> None:
-    """Drive the stream `out` with the last layer's results, through any softmax or argmax."""
-    if schedule.reduction:
-        format = covering(schedule.layers[-1].formats[-1:])
-        m.submodules.reducer = reducer = Reducer(schedule.reduction, format)
-        m.d.comb += [reducer.i.code.eq(code), reducer.i.valid.eq(valid), reducer.i.last.eq(last)]
-        code, valid, last = reducer.o.code, reducer.o.valid, reducer.o.last
-    m.d.comb += [
-        out.valid.eq(valid),
-        out.payload.code.eq(to_port(code, schedule.network.output.format)),
-        out.payload.last.eq(last),
-    ]
+    def _send(
+        self, m: Module, out: Any, code: Value, valid: Value, last: Value, loader: Loader | None
+    ) -> None:
+        """Drive the stream `out` with the last layer's results, through any softmax or argmax."""
+        schedule = self._schedule
+        if schedule.reduction:
+            format = covering(schedule.layers[-1].formats[-1:])
+            m.submodules.reducer = reducer = Reducer(
+                schedule.reduction, format, self.memories.head, loader
+            )
+            m.d.comb += [
+                reducer.i.code.eq(code),
+                reducer.i.valid.eq(valid),
+                reducer.i.last.eq(last),
+            ]
+            code, valid, last = reducer.o.code, reducer.o.valid, reducer.o.last
+        m.d.comb += [
+            out.valid.eq(valid),
+            out.payload.code.eq(to_port(code, schedule.network.output.format)),
+            out.payload.last.eq(last),
+        ]

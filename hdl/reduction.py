@@ -1,5 +1,6 @@
 """Argmax and softmax on a stream of codes, with no handshake: their timing is fixed."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, unsigned
@@ -7,10 +8,13 @@ from amaranth.lib import wiring
 from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
+from macsim.arch.contents import Columns
 from macsim.arch.output import reduction_latency, table_latency
 from macsim.fixed import Format
 from macsim.hdl.codes import shape_of
-from macsim.hdl.pipeline import counter, delay, named, register
+from macsim.hdl.loading import Loader
+from macsim.hdl.pipeline import counter, delay, later, named, register
+from macsim.hdl.rom import read_ahead
 from macsim.hdl.table import look_up
 from macsim.network import Argmax, Reduction, Softmax
 
@@ -66,12 +70,18 @@ def _replay(m: Module, flow: _Flow, position: Value, count: int, name: str) -> _
     return _Flow(read.data, reading, ending).through(m, read.data, 1, name)
 
 
-def _weights(m: Module, stage: Softmax, codes: _Flow, top: Value) -> _Flow:
+def _weights(
+    m: Module, stage: Softmax, codes: _Flow, top: Value, scale: Mapping[str, Value]
+) -> _Flow:
+    furthest, multiplier, shift = (
+        later(m, scale[key], 1, key) for key in ("furthest", "multiplier", "shift")
+    )
     below = (top - codes.code).as_unsigned()
-    nearer = Mux(below > stage.furthest, stage.furthest, below)
-    distance = register(m, nearer, "distance", unsigned(stage.furthest.bit_length()))
-    product = register(m, distance * stage.multiplier, "scaled")
-    exponent = register(m, (product + (1 << stage.shift >> 1)).shift_right(stage.shift), "exponent")
+    nearer = Mux(below > furthest, furthest, below)
+    distance = register(m, nearer, "distance", unsigned(len(furthest)))
+    doubled = register(m, distance * multiplier, "scaled").shift_left(1)
+    halves = doubled.shift_right(shift.value) if isinstance(shift, Const) else doubled >> shift
+    exponent = register(m, (halves + 1).shift_right(1), "exponent")
     part_bits, clocks = stage.table.size.bit_length() - 1, table_latency(stage.table.degree)
     part, whole = exponent & stage.table.size - 1, exponent.shift_right(part_bits)
     entry = register(
@@ -98,11 +108,13 @@ def _shares(m: Module, stage: Softmax, weights: _Flow, total: Value) -> _Flow:
     return weights.through(m, share, stage.bits + 3, "share")
 
 
-def _softmax(m: Module, stage: Softmax, codes: _Flow, position: Value) -> _Flow:
+def _softmax(
+    m: Module, stage: Softmax, codes: _Flow, position: Value, scale: Mapping[str, Value]
+) -> _Flow:
     best, where = _largest(m, codes, position)
     ended = register(m, codes.last, "ended", reset=True)
     replayed = _replay(m, codes, position, stage.inputs, "scores")
-    weights = _weights(m, stage, replayed, _held(m, best, ended, "top"))
+    weights = _weights(m, stage, replayed, _held(m, best, ended, "top"), scale)
 
     place = counter(m, stage.inputs, weights.valid, "weight_position")
     running = Signal(
@@ -134,13 +146,16 @@ class Reducer(wiring.Component):
 
     Ports `i` and `o` each have `code`, `valid`, and `last`, which ends a row. Outputs start
     `latency` clocks after a row's last code, and come one a clock. Rows must end at least as many
-    clocks apart as they have outputs.
+    clocks apart as they have outputs. `table` is the stage's `head_parameters`.
     """
 
     i: Any
     o: Any
 
-    def __init__(self, stage: Reduction, format: Format) -> None:
+    def __init__(
+        self, stage: Reduction, format: Format, table: Columns, loader: Loader | None = None
+    ) -> None:
+        self._table, self._loader = table, loader
         self.stage, self.latency = stage, reduction_latency(stage)
         super().__init__({"i": In(_signature(format)), "o": Out(_signature(stage.output.format))})
 
@@ -152,6 +167,7 @@ class Reducer(wiring.Component):
             ended = register(m, codes.last, "ended", reset=True)
             out = _Flow(_largest(m, codes, position)[1], ended, ended)
         else:
-            out = _softmax(m, self.stage, codes, position)
+            scale = read_ahead(m, self._table, Const(0), self._loader)
+            out = _softmax(m, self.stage, codes, position, scale)
         m.d.comb += [self.o.code.eq(out.code), self.o.valid.eq(out.valid), self.o.last.eq(out.last)]
         return m

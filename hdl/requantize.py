@@ -28,7 +28,10 @@ def _rounds_up(rounding: Rounding, rest: Value, half: Value, odd: Value, negativ
 def _dropped(m: Module, shift: Value, span: Span) -> Value:
     """A clock after `shift`, a bit for each place up to its longest: whether that is dropped."""
     places = Cat(shift > place for place in range(span.low, span.high))
-    return Cat(Const(-1, span.low), register(m, places, "dropped") if len(places) else places)
+    return Cat(
+        Const((1 << span.low) - 1, span.low),
+        register(m, places, "dropped") if len(places) else places,
+    )
 
 
 def requantize(

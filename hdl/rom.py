@@ -10,6 +10,7 @@ from amaranth.lib.memory import Memory
 
 from macsim.arch.contents import Columns, Contents, Span, WeightMemories
 from macsim.hdl.loading import Loader
+from macsim.hdl.memories import ram
 from macsim.hdl.pipeline import choose, counter, named, register, wire
 
 #: Wider words are split over several memories, since simulators limit a literal's width.
@@ -42,8 +43,7 @@ def read_words(
             memory = Memory(shape=min(8 * end, contents.width) - 8 * first, depth=depth, init=words)
             m.submodules[label] = memory
         else:
-            memory = Memory(shape=8 * (end - first), depth=depth, init=[])
-            m.submodules[f"loaded_{label}"] = memory
+            memory = ram(m, label, 8 * (end - first), depth, loaded=True)
             write = named(memory.write_port(granularity=8), f"{label}_write")
             m.d.comb += [
                 write.addr.eq(address),

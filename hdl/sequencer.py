@@ -14,7 +14,7 @@ class Sequencer(wiring.Component):
     Ports:
         input_available: the first layer's next input word has arrived.
         issue: a beat is issued on this clock. The other outputs describe it.
-        layer: its layer.
+        layer, from_input: its layer, and whether that is the first.
         first, last: it starts, or ends, its fold.
         last_fold: its fold ends its layer.
         address: the activation word that it reads, in any layer but the first.
@@ -23,6 +23,7 @@ class Sequencer(wiring.Component):
     input_available: Signal
     issue: Signal
     layer: Signal
+    from_input: Signal
     first: Signal
     last: Signal
     last_fold: Signal
@@ -35,9 +36,10 @@ class Sequencer(wiring.Component):
                 "input_available": In(1),
                 "issue": Out(1),
                 "layer": Out(range(max(len(self._plans), 2))),
+                "from_input": Out(1, init=1),
                 "first": Out(1, init=1),
-                "last": Out(1),
-                "last_fold": Out(1),
+                "last": Out(1, init=self._plans[0].beats == 1),
+                "last_fold": Out(1, init=self._plans[0].folds == 1),
                 "address": Out(range(max(schedule.activation_words, 2))),
             }
         )
@@ -46,35 +48,39 @@ class Sequencer(wiring.Component):
         m = Module()
         plans, layer = self._plans, self.layer
         following = plans[1:] + plans[:1]
-        # These count down, so that each end is a comparison with zero.
         beats_left = index_signal(max(p.beats for p in plans), "beats_left", plans[0].beats - 1)
         folds_left = index_signal(max(p.folds for p in plans), "folds_left", plans[0].folds - 1)
         idle = index_signal(max(max(p.lead, p.gap) for p in plans) + 1, "idle")
+        ready = Signal(name="ready", init=1)
 
-        m.d.comb += [
-            self.issue.eq((idle == 0) & (self.input_available | (layer != 0))),
-            self.last.eq(beats_left == 0),
-            self.last_fold.eq(folds_left == 0),
-        ]
-        with m.If(idle != 0):
-            m.d.sync += idle.eq(idle - 1)
+        # Each count has a register that says it is 0, so that no comparison stands before `issue`.
+        def step(count: Signal, ended: Signal) -> None:
+            m.d.sync += [count.eq(count - 1), ended.eq(count == 1)]
+
+        def start(count: Signal, ended: Signal, by_layer: list[int]) -> None:
+            m.d.sync += count.eq(choose(layer, by_layer))
+            m.d.sync += ended.eq(choose(layer, [int(number == 0) for number in by_layer]))
+
+        m.d.comb += self.issue.eq(ready & (self.input_available | ~self.from_input))
+        with m.If(~ready):
+            step(idle, ready)
         with m.If(self.issue):
             m.d.sync += self.first.eq(self.last)
             with m.If(~self.last):
-                m.d.sync += [beats_left.eq(beats_left - 1), self.address.eq(self.address + 1)]
+                step(beats_left, self.last)
+                m.d.sync += self.address.eq(self.address + 1)
             with m.Elif(~self.last_fold):
-                m.d.sync += [
-                    folds_left.eq(folds_left - 1),
-                    beats_left.eq(choose(layer, [plan.beats - 1 for plan in plans])),
-                    self.address.eq(choose(layer, [plan.reads for plan in plans])),
-                    idle.eq(choose(layer, [plan.gap for plan in plans])),
-                ]
+                step(folds_left, self.last_fold)
+                start(beats_left, self.last, [plan.beats - 1 for plan in plans])
+                start(idle, ready, [plan.gap for plan in plans])
+                m.d.sync += self.address.eq(choose(layer, [plan.reads for plan in plans]))
             with m.Else():
+                start(folds_left, self.last_fold, [plan.folds - 1 for plan in following])
+                start(beats_left, self.last, [plan.beats - 1 for plan in following])
+                start(idle, ready, [plan.lead for plan in following])
                 m.d.sync += [
                     layer.eq(Mux(layer == len(plans) - 1, 0, layer + 1)),
-                    folds_left.eq(choose(layer, [plan.folds - 1 for plan in following])),
-                    beats_left.eq(choose(layer, [plan.beats - 1 for plan in following])),
+                    self.from_input.eq(layer == len(plans) - 1),
                     self.address.eq(choose(layer, [plan.reads for plan in following])),
-                    idle.eq(choose(layer, [plan.lead for plan in following])),
                 ]
         return m

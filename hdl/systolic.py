@@ -1,7 +1,7 @@
 """A systolic array: its cells, and at its edges the skew registers and the partial sums' memory."""
 
 from amaranth.hdl import Const, EnableInserter, Module, Mux, Signal, Value
-from amaranth.lib import data, memory, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from macsim.arch.datapath import Datapath
@@ -11,6 +11,7 @@ from macsim.arch.systolic_cell import CellPlan
 from macsim.errors import whole
 from macsim.fixed import Format, Mac
 from macsim.hdl.codes import from_port, shape_of
+from macsim.hdl.memories import ram
 from macsim.hdl.pipeline import delay, index_signal, named, register, wire
 from macsim.hdl.systolic_cell import SystolicCell
 
@@ -160,8 +161,7 @@ class SystolicArray(wiring.Component):
         resumes = _taps(m, beat & ~self.first, late + self.arch.columns, "resumes", reset=True)
         keeps = _taps(m, beat & ~self.last, self.latency, "keeps", reset=True)
         for c, (above, bottom) in enumerate(zip(top, self.cells[-1], strict=True)):
-            sums = memory.Memory(shape=shape_of(self.format), depth=max(self.steps, 2), init=[])
-            m.submodules[f"partial{c}"] = sums
+            sums = ram(m, f"partial{c}", shape_of(self.format), self.steps)
             write = named(sums.write_port(), f"partial{c}_write")
             read = named(sums.read_port(), f"partial{c}_read")
             m.d.comb += [

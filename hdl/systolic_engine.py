@@ -16,7 +16,7 @@ from macsim.arch.datapath import covering
 from macsim.arch.fitting import widened
 from macsim.hdl.buffers import SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
-from macsim.hdl.engine import Engine, send
+from macsim.hdl.engine import Engine
 from macsim.hdl.loading import Loader
 from macsim.hdl.output import OutputLanes
 from macsim.hdl.pipeline import choose, counter, delay, index_signal, register, staggered, wire
@@ -87,7 +87,7 @@ class SystolicEngine(Engine):
         head = Module() if schedule.reduction else m
         if schedule.reduction:
             m.submodules.head = EnableInserter(skid.i.ready)(head)
-        send(head, schedule, skid.i, results.code, results.valid, results.last)
+        self._send(head, skid.i, results.code, results.valid, results.last, loader)
 
     def _lanes(self, m: Module, value: Value, name: str) -> list[Value]:
         """Lane 0's `value` for every lane."""

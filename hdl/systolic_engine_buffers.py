@@ -7,16 +7,16 @@ from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.memory import Memory
 from amaranth.lib.wiring import In, Out
 
 from macsim.arch.batches import BatchFlow
+from macsim.hdl.memories import ram
 from macsim.hdl.pipeline import choose, counter, index_signal, named, wire
 
 
 def bank(m: Module, name: str, shape: Shape, depth: int) -> tuple[Any, Any]:
     """A memory's write port, and its read port, which takes a clock."""
-    m.submodules[name] = memory = Memory(shape=shape, depth=max(depth, 2), init=[])
+    memory = ram(m, name, shape, depth)
     return named(memory.write_port(), f"{name}_write"), named(memory.read_port(), f"{name}_read")
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from amaranth.hdl import EnableInserter, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
-from amaranth.lib.memory import Memory
 
 from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
 from macsim.arch.contents import Span
@@ -19,9 +18,10 @@ from macsim.arch.datapath import covering
 from macsim.arch.fitting import widened
 from macsim.hdl.buffers import InputRing, SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
-from macsim.hdl.engine import Engine, send
+from macsim.hdl.engine import Engine
 from macsim.hdl.loading import Loader
 from macsim.hdl.mac import accumulate
+from macsim.hdl.memories import ram
 from macsim.hdl.output import OutputUnit, neuron_signature
 from macsim.hdl.pipeline import choose, delay, index_signal, named, register, wire
 from macsim.hdl.rom import read_in_turn, read_weights
@@ -73,7 +73,7 @@ class VectorEngine(Engine):
         core.submodules.sequencer = beat = Sequencer(schedule)
         m.d.comb += [
             beat.input_available.eq(ring.available),
-            ring.read.eq(advance & beat.issue & (beat.layer == 0)),
+            ring.read.eq(advance & beat.issue & beat.from_input),
             ring.consume.eq(beat.last_fold),
             ring.rewind.eq(beat.last & ~beat.last_fold),
         ]
@@ -84,7 +84,7 @@ class VectorEngine(Engine):
         x = [from_port(code, schedule.network.input.format) for code in ring.word]
         if layers > 1:
             hidden = self._activations(core, beat.address, result)
-            from_input = register(core, beat.layer == 0, "from_input")
+            from_input = register(core, beat.from_input, "from_input")
             x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
         self._lanes(core, beat, x, loader)
 
@@ -96,14 +96,14 @@ class VectorEngine(Engine):
             neurons = stage.o
         wiring.connect(core, neurons, wiring.flipped(result))
         final = result.valid & (result.layer == layers - 1)
-        send(core, schedule, skid.i, result.code, final, result.last)
+        self._send(core, skid.i, result.code, final, result.last, loader)
 
     def _activations(self, m: Module, address: Value, result: Any) -> list[Value]:
         """The hidden layers' outputs: written an element at a time, read a word at a time."""
         schedule, width = self.schedule, self.schedule.arch.width
         shape = shape_of(covering(layer.formats[-1] for layer in schedule.layers[:-1]))
         words = max(schedule.activation_words, 2)
-        m.submodules.activations = memory = Memory(shape=shape.width * width, depth=words, init=[])
+        memory = ram(m, "activations", shape.width * width, words)
         write = named(memory.write_port(granularity=shape.width), "write")
         read = named(memory.read_port(), "read")
 

@@ -8,6 +8,7 @@ from macsim.network import IntegerNetwork, Layer, MacStage, Requantize, Table, T
 from macsim.network.integer import Stage
 from macsim.network.reductions import Softmax
 
+_SOFTMAX_LOGIC = ("bits", "guard", "table", "with_class")
 _REMEDY = "convert it as the built network was, or build the hardware for this one"
 
 
@@ -98,8 +99,10 @@ def _after(built: Stage, stage: Stage) -> Stage:
         return Thresholds(stage.thresholds, built.output)
     if isinstance(stage, Table) and isinstance(built, Table) and _bare(stage) != _bare(built):
         raise MacsimError("its table is another function, and tables are not loaded")
-    if isinstance(stage, Softmax) and stage != built:
-        raise MacsimError("its softmax differs, and a softmax is not loaded")
+    if isinstance(stage, Softmax) and isinstance(built, Softmax):
+        if any(getattr(stage, key) != getattr(built, key) for key in _SOFTMAX_LOGIC):
+            raise MacsimError("its softmax has another width or table, and those are not loaded")
+        return stage
     return built
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from macsim.arch.contents import Columns, Contents, Span, WeightMemories, weight_memories
 from macsim.arch.fitting import fitted, misfit, widened
 from macsim.arch.output import Unit
-from macsim.arch.parameters import parameters, refilled
-from macsim.arch.spec import Arch, Systolic, Vector, parse_arch
+from macsim.arch.parameters import head_parameters, parameters, refilled
+from macsim.arch.spec import AnyArch, Arch, Systolic, Vector, parse_arch
 from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.arch.vector import VectorSchedule
 from macsim.errors import MacsimError
@@ -26,6 +26,7 @@ class Memories:
     weights: WeightMemories
     biases: Contents
     units: tuple[Columns, ...]  #: for each unit of the output stage
+    head: Columns
 
     @classmethod
     def of(cls, schedule: VectorSchedule | SystolicSchedule, loadable: bool = False) -> "Memories":
@@ -38,27 +39,34 @@ class Memories:
                 parameters(f"parameters{number}", unit, loadable)
                 for number, unit in enumerate(schedule.units)
             ),
+            head_parameters(schedule.reduction, schedule.layers[-1].formats[-1], loadable),
         )
 
     @property
     def all(self) -> list[Contents]:
-        tables = (table.contents for table in self.units)
+        tables = (table.contents for table in (*self.units, self.head))
         return [*self.weights.memories, self.biases, *filter(None, tables)]
 
     def image(self) -> bytes:
         return b"".join(memory.packed().tobytes() for memory in self.all)
 
 
-def _schedule(network: IntegerNetwork, arch: Arch | str) -> VectorSchedule | SystolicSchedule:
+def loadable_arch(arch: AnyArch | str) -> Arch:
+    """`arch`, which must keep its weights in memories."""
     unit = parse_arch(arch)
+    if not isinstance(unit, Vector | Systolic):
+        raise MacsimError(
+            f"{unit} has its weights in its logic, so it cannot load any; use a vector unit or a "
+            "systolic array"
+        )
+    return unit
+
+
+def _schedule(network: IntegerNetwork, arch: AnyArch | str) -> VectorSchedule | SystolicSchedule:
+    unit = loadable_arch(arch)
     if isinstance(unit, Systolic):
         return SystolicSchedule(network, unit)
-    if isinstance(unit, Vector):
-        return VectorSchedule(network, unit)
-    raise MacsimError(
-        f"{unit} has its weights in its logic, so it cannot load any; use a vector unit or a "
-        "systolic array"
-    )
+    return VectorSchedule(network, unit)
 
 
 def _misfits(table: Columns, unit: Unit) -> Iterator[tuple[int, str]]:
@@ -79,7 +87,7 @@ def output_format(built: IntegerNetwork) -> Format:
     return widened(built).output.format
 
 
-def image(built: IntegerNetwork, network: IntegerNetwork, arch: Arch | str) -> bytes:
+def image(built: IntegerNetwork, network: IntegerNetwork, arch: AnyArch | str) -> bytes:
     """The bytes that make loadable hardware, built for `built` on `arch`, run `network`."""
     hardware = Memories.of(_schedule(widened(built), arch), loadable=True)
     schedule = _schedule(fitted(built, network), arch)
@@ -87,4 +95,9 @@ def image(built: IntegerNetwork, network: IntegerNetwork, arch: Arch | str) -> b
     for table, unit in zip(tables, schedule.units, strict=True):
         for layer, reason in _misfits(table, unit):
             raise misfit(network.layers[layer], reason)
-    return replace(Memories.of(schedule), units=tables).image()
+    memories = Memories.of(schedule)
+    head = replace(hardware.head, entries=memories.head.entries)
+    for key, span in head.spans.items():
+        if (entry := head.entries[key][0]) > span.high:
+            raise misfit(network.layers[-1], f"its softmax's {key} {entry} is above {span.high}")
+    return replace(memories, units=tables, head=head).image()

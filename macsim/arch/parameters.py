@@ -6,7 +6,7 @@ from typing import Any
 from macsim.arch.contents import Columns, Span
 from macsim.arch.output import Unit
 from macsim.fixed import Format
-from macsim.network import Requantize, Thresholds
+from macsim.network import Reduction, Requantize, Softmax, Thresholds
 from macsim.network.stages import MAX_SHIFT
 
 #: Neither has a format, so loadable hardware has this many bits beyond those of the built ones,
@@ -73,6 +73,27 @@ def parameters(name: str, unit: Unit, loadable: bool = False) -> Columns:
     else:
         return Columns(name, {}, {})
     return Columns(name, room, table.entries) if loadable else table
+
+
+def head_parameters(stage: Reduction | None, scores: Format, loadable: bool = False) -> Columns:
+    """One row, with what a softmax knows of its scores' scale."""
+    if not isinstance(stage, Softmax):
+        return Columns("softmax", {}, {})
+    # No score lies further below another than this.
+    apart = scores.max - scores.min
+    entries = {
+        "multiplier": [stage.multiplier],
+        "shift": [stage.shift],
+        "furthest": [min(stage.furthest, apart)],
+    }
+    if not loadable:
+        return Columns.exact("softmax", entries)
+    room = {
+        "multiplier": Span(0, (1 << stage.multiplier.bit_length() + _SPARE_SLOPE_BITS) - 1),
+        "shift": Span(0, MAX_SHIFT),
+        "furthest": Span(0, apart),
+    }
+    return Columns("softmax", room, entries)
 
 
 def refilled(table: Columns, unit: Unit) -> Columns:

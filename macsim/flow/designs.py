@@ -4,7 +4,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,14 +24,17 @@ from macsim.arch import (
     VectorSchedule,
     parse_arch,
 )
+from macsim.arch.loading import loadable_arch
 from macsim.arch.schedule import StreamSchedule
 from macsim.cycle import Run, Traffic, run_engine
 from macsim.cycle.systolic_engine import SystolicRun
 from macsim.cycle.traffic import M_VALID
 from macsim.fixed.arrays import Codes
+from macsim.flow.image import IMAGE_FILE, after_loading
 from macsim.flow.replay import stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
 from macsim.hdl import AxiStream, SystolicEngine, VectorEngine
+from macsim.hdl.memories import marked
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
 
@@ -83,7 +86,10 @@ class Hardware(ABC):
     @cached_property
     def verilog(self) -> Future[str]:
         """Starts to be written when first asked for."""
-        return start_verilog(self.top, self.name, self.summary)
+        plain, pool = start_verilog(self.top, self.name, self.summary), ThreadPoolExecutor(1)
+        future = pool.submit(lambda: marked(plain.result()))
+        pool.shutdown(wait=False)
+        return future
 
     @property
     def ports(self) -> dict[str, int]:
@@ -141,9 +147,13 @@ class StreamDesign(Design):
     #: Whether the sums after a reset are those of the start again.
     sums_repeat = True
 
-    def __init__(self, engine: VectorEngine | SystolicEngine, name: str) -> None:
+    def __init__(
+        self, network: IntegerNetwork, engine: VectorEngine | SystolicEngine, name: str
+    ) -> None:
         self.schedule: Schedule = engine.schedule
-        super().__init__(self.schedule.network, name)
+        super().__init__(network, name)
+        #: What the testbench loads first, if the engine is loadable.
+        self.image = engine.memories.image() if engine.loadable else None
         self.top = AxiStream(engine)
         self.clocks_per_row = math.ceil(self.schedule.cycles_per_row)
         self.multipliers = self.schedule.arch.multipliers
@@ -152,11 +162,14 @@ class StreamDesign(Design):
     def summary(self) -> str:
         network, schedule = self.network, self.schedule
         shape = "-".join(map(str, [network.inputs, *(one.neurons for one in network.layers)]))
+        output, loading = schedule.network.output.format, ""
+        if self.image:
+            loading = f"\nIt takes rows once w_axis has taken an image of {len(self.image)} bytes."
         return (
             f"A {shape} network on {schedule.arch}, with AXI4-Stream ports.\n"
             f"In: {schedule.input_beats} beats a row, {schedule.width} x "
-            f"{network.input.format} each. Out: {network.outputs} beats, {network.output.format}.\n"
-            f"{self._pace} The reset is synchronous and active high."
+            f"{network.input.format} each. Out: {network.outputs} beats, {output}.\n"
+            f"{self._pace} The reset is synchronous and active high.{loading}"
         )
 
     @property
@@ -180,12 +193,21 @@ class StreamDesign(Design):
         """Vectors under the traffic of `run`, which recorded its pins."""
         network, schedule = self.network, self.schedule
         outputs = answers.outputs.reshape(-1, 1)
-        return Vectors(
+        vectors = Vectors(
             Words.of(schedule.beats(answers.codes), network.input.format),
             Words.of(outputs, network.output.format, self.ports["m_axis_tdata"]),
             run.pins,
             Words.of(self._sums(answers, run), schedule.datapath.acc),
         )
+        if not self.image:
+            return vectors
+        image = Words(np.frombuffer(self.image, np.uint8)[:, None], 8)
+        return replace(vectors, pins=after_loading(len(image), run.pins), others={"image": image})
+
+    def write(self, folder: Path, vectors: Vectors) -> None:
+        super().write(folder, vectors)
+        if self.image:
+            (folder / IMAGE_FILE).write_bytes(self.image)
 
     @property
     def interface(self) -> dict[str, Any]:
@@ -197,6 +219,9 @@ class StreamDesign(Design):
             "sum_bits": self.schedule.datapath.acc.bits,
             "systolic": isinstance(self, SystolicDesign),
             "batch": self.schedule.batch,
+            "image_file": IMAGE_FILE,
+            "image_bytes": len(self.image or b""),
+            "output_bits": self.schedule.network.output.format.bits,
             "lone_latency": self.schedule.latency,
             "pace": round(self.schedule.cycles_per_row, 2),
         }
@@ -205,8 +230,10 @@ class StreamDesign(Design):
 class VectorDesign(StreamDesign):
     schedule: VectorSchedule
 
-    def __init__(self, network: IntegerNetwork, arch: Vector | str, name: str) -> None:
-        super().__init__(VectorEngine(network, arch), name)
+    def __init__(
+        self, network: IntegerNetwork, arch: Vector | str, name: str, loadable: bool = False
+    ) -> None:
+        super().__init__(network, VectorEngine(network, arch, loadable), name)
 
     @property
     def _pace(self) -> str:
@@ -223,8 +250,10 @@ class SystolicDesign(StreamDesign):
     schedule: SystolicSchedule
     sums_repeat = False  # The traffic decides which rows share a batch.
 
-    def __init__(self, network: IntegerNetwork, arch: Systolic | str, name: str) -> None:
-        super().__init__(SystolicEngine(network, arch), name)
+    def __init__(
+        self, network: IntegerNetwork, arch: Systolic | str, name: str, loadable: bool = False
+    ) -> None:
+        super().__init__(network, SystolicEngine(network, arch, loadable), name)
         # Random traffic leaves batches short, and a cell has more registers than a lane.
         self.clocks_per_row = max(self.clocks_per_row, self.schedule.flow.period // 2)
         self.multipliers = 3 * self.multipliers + 4 * self.schedule.batch
@@ -250,14 +279,14 @@ class SystolicDesign(StreamDesign):
 
 
 def design_for(
-    network: IntegerNetwork, arch: AnyArch | str, name: str
+    network: IntegerNetwork, arch: AnyArch | str, name: str, loadable: bool = False
 ) -> "StreamDesign | UnrolledDesign":
-    """`network` on any architecture."""
-    unit = parse_arch(arch)
+    """`network` on any architecture. If `loadable`, its weights come at run time."""
+    unit = loadable_arch(arch) if loadable else parse_arch(arch)
     if isinstance(unit, Unrolled):
         from macsim.flow.unrolled_design import unrolled_design
 
         return unrolled_design(network, unit, name)
     if isinstance(unit, Systolic):
-        return SystolicDesign(network, unit, name)
-    return VectorDesign(network, unit, name)
+        return SystolicDesign(network, unit, name, loadable)
+    return VectorDesign(network, unit, name, loadable)

@@ -7,6 +7,7 @@ from amaranth.hdl import Cat, ClockDomain, Const, Module, Value
 from amaranth.sim import Simulator
 
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
+from macsim.flow.image import W_READY, W_VALID
 from macsim.flow.vectors import Vectors
 
 
@@ -41,15 +42,23 @@ async def stream_checks(
     edge = context.tick().sample(
         top.s_axis_tready, top.m_axis_tvalid, top.m_axis_tdata, top.m_axis_tlast, *watched
     )
-    sent = received = folds = drive = 0
+    image = [*vectors.others["image"].integers(), 0] if "image" in vectors.others else []
+    sent = received = folds = drive = loaded = 0
     for clock, pins in enumerate(vectors.pins.tolist()):
         # The data is wrong on purpose while it is not valid.
         wanted = pins & 7 | (inputs[sent] if pins & S_VALID else ~inputs[sent]) << 3
         if wanted != drive:
             context.set(driven, drive := wanted)
+        unready = False
+        if image:
+            context.set(top.w_axis_tvalid, bool(pins & W_VALID))
+            context.set(top.w_axis_tdata, image[loaded] ^ (0 if pins & W_VALID else 0xFF))
+            unready = context.get(top.w_axis_tready) != bool(pins & W_READY)
         _, _, ready, valid, data, last, summed, lanes = await edge
         if S_READY * ready + M_VALID * valid != pins & (S_READY | M_VALID):
             yield f"clock {clock}: s_axis_tready {ready} and m_axis_tvalid {valid} are not expected"
+        elif unready:
+            yield f"clock {clock}: w_axis_tready is not as expected"
         elif valid and (data != expected[received] or last != (received % beats == beats - 1)):
             yield (
                 f"clock {clock}: row {received // beats}, output {received % beats} is {data:x} "
@@ -62,7 +71,9 @@ async def stream_checks(
         folds += summed
         sent += pins & (S_VALID | S_READY) == S_VALID | S_READY
         received += pins & (M_VALID | M_READY) == M_VALID | M_READY
+        loaded += pins & (W_VALID | W_READY) == W_VALID | W_READY
         if pins & RESET:
+            loaded = 0
             sent, received, folds = 0, 0, 0 if sums_repeat else folds
 
 
