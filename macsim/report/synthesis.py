@@ -30,7 +30,8 @@ def written(report: dict[str, Any], folder: object) -> list[str]:
 def _area(report: dict[str, Any]) -> Section | None:
     if report["logic_cells"] is None:
         return None
-    wrapper, rows = report["wrapper"], []
+    wrapper = report["wrapper"]
+    rows: list[tuple[str, ...]] = []
     for key, name in RESOURCE_NAMES.items():
         used, has = report[key], report["available"][key]
         if used or has:

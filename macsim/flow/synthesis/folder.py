@@ -133,7 +133,7 @@ def _suggestion(source: Source, device: Device) -> str:
         with suppress(MacsimError, ImportError):
             from macsim.flow.fitting import suggestion
 
-            text = suggestion(read_network(source.folder / "network.macsim"), device)
+            text: str = suggestion(read_network(source.folder / "network.macsim"), device)
             return text[:1].upper() + text[1:]
     return "Choose a larger device, or build a smaller design"
 

@@ -28,6 +28,7 @@ TOOLCHAINS = {
         "pcf",
         ("--asc", "routed.asc"),
         "bitstream.bin",
+        ("--placer-heap-timingweight", "30"),
     ),
     "ecp5": Toolchain(
         "synth_ecp5",

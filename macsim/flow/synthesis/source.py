@@ -12,7 +12,7 @@ from macsim.errors import MacsimError
 from macsim.readers.files import reading
 
 _COMMENT_OR_TEXT = re.compile(r'"(?:\\.|[^"\\\n])*"|\\\S*|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
-_OUTWARD = re.compile(r'(?<![A-Za-z_])\$\w+|`\w*|\b(?:import|export)\s*"')
+_OUTWARD = re.compile(r'(?<![A-Za-z_])\$[A-Za-z_]\w*|`\w*|\b(?:import|export)\s*"')
 _READ_VECTORS = re.compile(r'\$fopen\("tb/\w+\.hex", "r"\)')
 _IN_DESIGNS = frozenset({"$signed", "$unsigned"})
 _IN_TESTBENCHES = _IN_DESIGNS | {

@@ -71,7 +71,8 @@ def _bit(net: str, netlist: Netlist) -> Bit:
     if net not in nets and (indexed := re.fullmatch(r"(.*)\[(\d+)\]", net)):
         name, index = indexed[1], int(indexed[2])
     wire = nets.get(name, {"bits": ()})
-    return dict(enumerate(wire["bits"], wire.get("offset", 0))).get(index, "x")
+    bits: dict[int, Bit] = dict(enumerate(wire["bits"], wire.get("offset", 0)))
+    return bits.get(index, "x")
 
 
 def _cell_name(packed: str, netlist: Netlist) -> str:
