@@ -1,0 +1,137 @@
+"""A count of a design's registers, adders and selectors, and the cells that each kind takes."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from macsim.arch.circuit.cost import FABRICS
+from macsim.arch.devices import Device, Family, Resources
+
+Kind: TypeAlias = Literal[
+    "gates",  # bits of logic that fit one look-up table
+    "selectors",  # two-way choices in a shifter or a wider multiplexer
+    "adders",  # places on a carry chain
+    "comparators",  # bits compared
+    "counters",  # bits of control state, with their resets, loads and end tests
+    "rows",  # bits of "add if this bit is set", in a multiplier
+    "tables",  # sixteen bits of a ROM
+    "lone",  # flip-flops with no logic of their own before them
+    "circuit",  # cells that an unrolled circuit's own model counts
+    "flip_flops",
+    "dsps",
+    "block_rams",
+    "large_rams",
+]
+
+#: Logic cells for one of each kind. `python -m bench.estimates` fits them and prints this table.
+CELLS: dict[Family, dict[Kind, float]] = {
+    "ice40": {
+        "gates": 1.0,
+        "selectors": 0.9,
+        "adders": 1.0,
+        "comparators": 2.0,
+        "counters": 3.0,
+        "rows": 1.1,
+        "tables": 1.5,
+        "lone": 1.0,
+        "circuit": 1.0,
+    },
+    "ecp5": {
+        "gates": 1.0,
+        "selectors": 1.2,
+        "adders": 1.0,
+        "comparators": 1.3,
+        "counters": 3.0,
+        "rows": 2.2,
+        "tables": 1.1,
+        "lone": 0.0,
+        "circuit": 1.0,
+    },
+    "xc7": {
+        "gates": 0.8,
+        "selectors": 0.5,
+        "adders": 1.0,
+        "comparators": 0.8,
+        "counters": 1.5,
+        "rows": 1.5,
+        "tables": 0.3,
+        "lone": 0.0,
+        "circuit": 1.0,
+    },
+}
+
+
+def index_bits(count: int) -> int:
+    """The width of a signal for the numbers below `count`."""
+    return max(count - 1, 1).bit_length()
+
+
+@dataclass(frozen=True)
+class Product:
+    """A multiplier that may get DSP blocks. `registers` is the bits that those would absorb."""
+
+    wide: int
+    narrow: int
+    bits: int
+    registers: int
+    blocks: int
+
+    @property
+    def saving(self) -> int:
+        return self.wide * self.narrow
+
+
+@dataclass
+class Bill:
+    """What one part of a design holds. Its multipliers wait in `products` for the DSP blocks."""
+
+    device: Device
+    counts: defaultdict[Kind, float] = field(default_factory=lambda: defaultdict(float))
+    products: defaultdict[Product, int] = field(default_factory=lambda: defaultdict(int))
+    #: Nanoseconds through the slowest logic between two registers.
+    delay: float = 0.0
+
+    @property
+    def family(self) -> Family:
+        return self.device.family
+
+    def add(self, kind: Kind, count: float, held: float = 0) -> None:
+        """Logic, and the flip-flops that take its results."""
+        self.counts[kind] += count
+        self.counts["flip_flops"] += held
+
+    def registers(self, bits: float, clocks: int = 1) -> None:
+        """A delay line, with no logic before it."""
+        if self.family == "xc7" and clocks >= 3:  # A look-up table there is a shift register too.
+            self.add("circuit", bits * -(-clocks // 32))
+        else:
+            self.add("lone", bits * clocks, bits * clocks)
+
+    def adder(self, bits: int, count: float = 1, *, held: bool = True) -> None:
+        self.add("adders", count * FABRICS[self.family].chain(bits), count * bits * held)
+
+    def counters(self, *counts: int) -> None:
+        """One for the numbers below each of `counts`."""
+        bits = sum(index_bits(count) for count in counts if count > 1)
+        self.add("counters", bits, bits)
+
+    def path(self, tables: float, *chains: int) -> None:
+        """Note a path through so many look-up tables, and carry chains of these lengths."""
+        fabric = FABRICS[self.family]
+        carries = sum(fabric.chain_ns + bits * fabric.carry_ns for bits in chains)
+        self.delay = max(self.delay, tables * fabric.lut_ns + carries)
+
+    def empty(self) -> "Bill":
+        return Bill(self.device)
+
+    def include(self, other: "Bill", copies: int) -> None:
+        for kind, count in other.counts.items():
+            self.counts[kind] += copies * count
+        for product, count in other.products.items():
+            self.products[product] += copies * count
+        self.delay = max(self.delay, other.delay)
+
+    def resources(self) -> Resources:
+        cells = sum(self.counts[kind] * each for kind, each in CELLS[self.family].items())
+        others: tuple[Kind, ...] = ("flip_flops", "dsps", "block_rams", "large_rams")
+        return Resources(round(cells), *(round(self.counts[kind]) for kind in others))

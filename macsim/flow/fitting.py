@@ -1,0 +1,173 @@
+"""Chooses the fastest architecture that is expected to fit a device."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from macsim.arch import AnyArch, Arch, Systolic, Unrolled, Vector, schedule_for
+from macsim.arch.area import Estimate, describe_area, estimate_area
+from macsim.arch.devices import DEVICES, RESOURCE_NAMES, Device, Resources, parse_device
+from macsim.arch.fitting import widened
+from macsim.arch.spec import Dataflow
+from macsim.errors import CheckFailed, MacsimError
+from macsim.network import IntegerNetwork
+
+__all__ = ["describe_area", "fastest", "suggestion"]
+
+#: The share of the logic that an estimate may fill. The rest is for its error and for routing.
+FILL = 0.8
+#: A smaller design wins if it has this share of the best rate.
+NEAR = 0.95
+
+_SIDES = (2, 4, 8, 16, 32)
+_WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+_MOST_MULTIPLIERS = 4096
+
+
+def _lane_counts(network: IntegerNetwork) -> list[int]:
+    """Those that cut some layer into even folds, thinned out as they grow."""
+    sizes = {layer.neurons for layer in network.layers}
+    even = {-(-size // folds) for size in sizes for folds in (1, 2, 3, 4, 6, 8)}
+    return sorted(count for count in {*even, *_WIDTHS, 5, 7} if count <= min(max(sizes), 256))
+
+
+def _ladders(network: IntegerNetwork) -> Iterator[list[Arch]]:
+    """Runs of architectures, in each of which the logic only grows."""
+    inputs = max(layer.dense.inputs for layer in network.layers)
+    widths = sorted({min(width, inputs) for width in _WIDTHS})
+    for lanes in _lane_counts(network):
+        yield [Vector(lanes, width) for width in widths if lanes * width <= _MOST_MULTIPLIERS]
+    for dataflow in get_args(Dataflow):
+        for rows in _SIDES:
+            yield [Systolic(rows, columns, dataflow) for columns in _SIDES]
+
+
+@dataclass(frozen=True)
+class _Search:
+    network: IntegerNetwork
+    device: Device
+    clock: float | None = None
+    loadable: bool = False
+    reserve: Resources = Resources()  # noqa: RUF009
+
+    @property
+    def room(self) -> Resources:
+        has = self.device.resources
+        cells, flip_flops = int(FILL * has.logic_cells), int(FILL * has.flip_flops)
+        return replace(has, logic_cells=cells, flip_flops=flip_flops) - self.reserve
+
+    def excess(self, estimate: Estimate) -> dict[str, int]:
+        return replace(self.device, resources=self.room).excess(estimate.resources)
+
+    def rate(self, estimate: Estimate) -> float:
+        return min(estimate.mhz, self.clock or math.inf) / estimate.cycles_per_row
+
+    def keeps_up(self, estimate: Estimate) -> bool:
+        return estimate.mhz >= (self.clock or 0)
+
+    def estimates(self) -> list[Estimate]:
+        """Every candidate that might win, and the smallest of each run."""
+        found, best = [], 0.0
+        if not self.loadable:
+            with suppress(MacsimError):
+                found.append(estimate_area(self.network, Unrolled(clock=self.clock), self.device))
+                if not self.excess(found[0]) and self.keeps_up(found[0]):
+                    best = self.rate(found[0])
+        network = widened(self.network) if self.loadable else self.network
+        refusal, quickest = None, 0.0
+        for ladder in _ladders(network):
+            for arch in ladder:
+                try:
+                    cycles = schedule_for(network, arch).cycles_per_row
+                except MacsimError as error:
+                    refusal = refusal or error
+                    break
+                if quickest and min(quickest, self.clock or math.inf) / cycles < NEAR * best:
+                    continue
+                one = estimate_area(self.network, arch, self.device, loadable=self.loadable)
+                found.append(one)
+                quickest = max(quickest, one.mhz)
+                if "logic_cells" not in (over := self.excess(one)):
+                    if not over and self.keeps_up(one):
+                        best = max(best, self.rate(one))
+                elif one.resources.logic_cells > self.device.resources.logic_cells:
+                    break
+        if refusal and not found:
+            raise refusal
+        return found
+
+    def best(self, estimates: list[Estimate]) -> Estimate | None:
+        """If none is expected to reach the clock, synthesis is left to judge the nearest."""
+        if not (fitting := [one for one in estimates if not self.excess(one)]):
+            return None
+        least = min(self.clock or 0, max(one.mhz for one in fitting))
+        fitting = [one for one in fitting if one.mhz >= least]
+        top = max(map(self.rate, fitting))
+        return min((one for one in fitting if self.rate(one) >= NEAR * top), key=self.size)
+
+    def size(self, estimate: Estimate) -> float:
+        """The shares that it takes of each resource, added up."""
+        has = vars(self.device.resources)
+        return sum(used / has[name] for name, used in vars(estimate.resources).items() if used)
+
+    def choice(self) -> Estimate | None:
+        return self.best(self.estimates())
+
+    def shortage(self, estimates: list[Estimate]) -> str:
+        has = vars(self.device.resources)
+        nearest = min(
+            estimates, key=lambda one: sum(n / has[key] for key, n in self.excess(one).items())
+        )
+        needs = [
+            f"about {getattr(nearest.resources, key):,} {RESOURCE_NAMES[key]}, {over:,} more than "
+            f"the {max(getattr(self.room, key), 0):,} that it may take"
+            for key, over in self.excess(nearest).items()
+        ]
+        return f"the nearest, {nearest.arch}, needs {', and '.join(needs)} (an estimate)"
+
+    def remedies(self) -> str:
+        ways = []
+        may_load = self.device.resources.large_rams and not self.loadable
+        with suppress(MacsimError):
+            if may_load and (one := replace(self, loadable=True).choice()):
+                ways.append(f"--loadable with --arch {one.arch}, which can use the large RAMs")
+        for device in DEVICES.values():
+            larger = device.resources.logic_cells > self.device.resources.logic_cells
+            if larger and (one := replace(self, device=device).choice()):
+                ways.append(f"--device {device} with --arch {one.arch}")
+                break
+        return f"try {', or '.join([*ways, 'fewer --bits or a smaller model'])}"
+
+
+def fastest(
+    network: IntegerNetwork,
+    device: Device | str,
+    *,
+    clock: float | None = None,
+    loadable: bool = False,
+    reserve: Resources = Resources(),  # noqa: B008
+) -> AnyArch:
+    """The architecture with the most rows a second that fits beside `reserve`, by the estimates.
+
+    With a `clock`, in MHz, every design runs at that rate, and those that reach it come first.
+    Raises `CheckFailed` if none fits.
+    """
+    search = _Search(network, parse_device(device), Unrolled(clock=clock).clock, loadable, reserve)
+    estimates = search.estimates()
+    if (best := search.best(estimates)) is None:
+        raise CheckFailed(
+            f"no architecture fits the {search.device}: {search.shortage(estimates)}; "
+            f"{search.remedies()}"
+        )
+    return best.arch.on(search.device) if isinstance(best.arch, Unrolled) else best.arch
+
+
+def suggestion(network: IntegerNetwork, device: Device | str, *, loadable: bool = False) -> str:
+    """A clause that says what would fit, to follow a message that a design does not."""
+    search = _Search(network, parse_device(device), loadable=loadable)
+    if (best := search.choice()) is None:
+        return f"no architecture is expected to fit the {search.device}; {search.remedies()}"
+    cells = best.resources.logic_cells
+    return f"--arch {best.arch} should fit, in about {cells:,} logic cells (an estimate)"
