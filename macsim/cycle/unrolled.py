@@ -82,7 +82,7 @@ def run_unrolled(
     moves = np.flatnonzero(seen & S_READY)
     next_move = np.searchsorted(moves, np.arange(window.start, window.start + len(window)))
 
-    outputs = np.empty((len(moves), network.outputs), np.int64)
+    outputs: Codes = np.empty((len(moves), network.outputs), np.int64)
     held = np.zeros((len(window), len(machine.registers)), machine.registers.dtype)
     for start in range(0, len(moves), BLOCK):
         block = rows[fed[moves[start : start + BLOCK]]]

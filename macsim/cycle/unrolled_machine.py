@@ -1,6 +1,6 @@
 """An unrolled pipeline's circuit and registers, as the tables that its compiled loop steps."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -64,7 +64,8 @@ class Machine:
         def operand(a: int, stage: int) -> tuple[int, int, int]:
             return slot_of[a], 0 if last[a] == first[a] else stage - first[a], widths[a]
 
-        program, numbers, entries, free = [], [], [0], []
+        program, numbers, entries = [], [], [0]
+        free: list[int] = []
         operands: list[tuple[int, int, int]] = []
         slots = registers = 0
         for index, node in enumerate(nodes):
@@ -86,7 +87,7 @@ class Machine:
         largest = max(abs(number) for row in numbers for number in row)
         wide = max(largest.bit_length(), max(shifts, default=0)) > _INT64_BITS
         self._dtype = object if wide else np.int64
-        self._step = loop.step.py_func if wide else loop.step
+        self._step = cast(Any, loop.step).py_func if wide else loop.step
         self._outputs = [operand(a, self._lead) for a in outputs]
         self.registers = np.zeros(registers, self._dtype)
         self._slots = np.zeros((slots, self._lead + BLOCK), self._dtype)

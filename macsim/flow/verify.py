@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from macsim.arch import AnyArch
+from macsim.arch import AnyArch, UnrolledSchedule
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed.arrays import Codes
 from macsim.flow import stimulus
@@ -23,7 +23,7 @@ from macsim.network.interface import as_rows
 
 BUDGET_SECONDS = 10.0
 MOST_EXHAUSTIVE_ROWS = 2**16
-_SMALL_LOGIC = 256  # Up to this many nodes, those rows are run whatever the budget.
+_COMPILED_NODES = 250  # About how much of an unrolled circuit Verilator compiles in a second.
 _STALL_FACTOR = 1.5  # Random traffic takes about this much longer than none.
 _RESET_ROWS = 3  # The work that the two resets throw away.
 
@@ -74,12 +74,21 @@ def _affordable(design: Design, simulator: Simulator) -> int:
     return int(BUDGET_SECONDS / (seconds + golden_seconds)) - _RESET_ROWS
 
 
+def _choose(name: str, design: Design, rows: int, budgeted: bool) -> Simulator:
+    """The simulator for `rows` rows, or for as many of them as fit the budget."""
+    schedule, seconds = design.schedule, ICARUS.seconds(design, rows)
+    nodes = schedule.operations if isinstance(schedule, UnrolledSchedule) else 0
+    compiling = nodes / _COMPILED_NODES
+    too_long = budgeted and compiling > BUDGET_SECONDS
+    return choose_simulator(name, 0 if too_long else seconds - compiling)
+
+
 def _candidates(design: Design, data: Codes | None) -> dict[str, Codes]:
     """The rows worth running, by kind, with the most telling first in each."""
     network = design.network
     format = network.input.format
-    small = not design.clocked and design.multipliers <= _SMALL_LOGIC
-    most = MOST_EXHAUSTIVE_ROWS if small else _affordable(design, AMARANTH)
+    neuron = not design.clocked and sum(layer.neurons for layer in network.layers) == 1
+    most = MOST_EXHAUSTIVE_ROWS if neuron else _affordable(design, AMARANTH)
     if data is None and stimulus.count_rows(format, network.inputs) <= most:
         return {"exhaustive": stimulus.every_row(format, network.inputs)}
     rows = {"extreme": stimulus.extreme_rows(network), "tie": stimulus.tie_rows(network)}
@@ -116,7 +125,7 @@ def verify(
     progress("Finding extreme inputs and ties")
     candidates = _candidates(design, data)
     everything = _select(candidates, sum(map(len, candidates.values())) * 4, rows)
-    chosen = choose_simulator(simulator, ICARUS.seconds(design, sum(map(len, everything.values()))))
+    chosen = _choose(simulator, design, sum(map(len, everything.values())), rows is None)
 
     progress("Running the golden model")
     kinds = _select(candidates, _affordable(design, chosen), rows)
@@ -154,9 +163,7 @@ def run_hardware(
     answers = Answers.of(network, rows, apply)
     if len(rows):
         vectors = design.vectors_of(answers, run)
-        _, first = choose_simulator("auto", ICARUS.seconds(design, len(rows))).run(
-            design, vectors, progress
-        )
+        _, first = _choose("auto", design, len(rows), budgeted=False).run(design, vectors, progress)
         if first:
             raise CheckFailed(f"the hardware differs from the software at {first}")
     return answers.outputs

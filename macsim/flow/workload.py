@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from macsim.arch import Arch
+from macsim.arch import AnyArch
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values, numbers, row_blocks
@@ -83,7 +83,7 @@ class Workload:
         }
 
     def run(
-        self, engine: Engine, arch: Arch, keep: bool, progress: Progress
+        self, engine: Engine, arch: AnyArch, keep: bool, progress: Progress
     ) -> tuple[Report, Values, NDArray[Any] | None]:
         """The report, the outputs, and a classifier's labels.
 

@@ -38,7 +38,9 @@ class SimFiles:
 
     def __post_init__(self) -> None:
         if self.folder is not None:
-            parse_unit(self.arch, "--pictures" if self.pictures else "-o, for SCALE-Sim's reports,")
+            parse_unit(
+                self.arch, "--pictures" if self.pictures else "-o, which saves SCALE-Sim's reports,"
+            )
             check_reports(self.folder)
             taken = {(self.folder / name).resolve() for name in (".", *REPORTS)}
             for path in self.traces:

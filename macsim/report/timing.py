@@ -19,6 +19,8 @@ def cycles(report: Report) -> Section:
         for one in (*report["layers"], _total(report))
     ]
     columns = ("Layer", "Cycles", "Stalls", "Utilization")
+    if "stages" in report:  # Its layers all work at once, so there is only the total.
+        del rows[-1]
     title = f"Cycles on {report['arch']}"
     if report.get("topology"):
         shapes = [
@@ -41,7 +43,8 @@ def cycles(report: Report) -> Section:
     if report.get("stages") == 0:
         note = "The logic is combinational: a row's outputs follow its inputs within the clock."
     elif "stages" in report:
-        note += f" The pipeline has {count(report['stages'], 'stage')}."
+        note = f"Latency {report['latency']:,} cycles, through {count(report['stages'], 'stage')}"
+        note += "; a row on every cycle."
     noun = "seeded row" if report.get("seeded") else "row"
     return Section(f"{title} for {count(report['simulated_rows'], noun)}", columns, rows, (note,))
 
