@@ -1,0 +1,148 @@
+"""The algebraic proof of a whole network's circuit, layer by layer."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from macsim.arch.circuit import Circuit
+from macsim.arch.circuit import nodes as n
+from macsim.flow import stimulus
+from macsim.flow.progress import Progress, silent
+from macsim.flow.proof.boundaries import Boundary, Search
+from macsim.flow.proof.forms import Algebra, Form
+from macsim.flow.proof.meaning import Meaning
+from macsim.flow.proof.neurons import Neuron
+from macsim.flow.proof.reductions import argmax_holds, too_large, try_rows
+from macsim.flow.proof.rows import Inputs
+from macsim.flow.proof.values import Value
+from macsim.flow.proof.verdict import Refuted, Status, Undecided, Verdict
+from macsim.network import Argmax, IntegerNetwork, Layer, Reduction, golden
+
+
+def _verdict(status: Status, detail: str, row: list[int] | None = None) -> Verdict:
+    return Verdict(status, "algebra", "graph", detail, row)
+
+
+class _Walk:
+    """Goes through the layers. `suspects` are rows of the network's inputs that may show a fault."""
+
+    def __init__(self, network: IntegerNetwork, circuit: Circuit) -> None:
+        self.network, self.circuit = network, circuit
+        self.suspects: list[list[int]] = []
+        format, algebra = network.input.format, Algebra()
+        ends = (0, 1) if format.bipolar else (format.min, format.max)
+        ports = [Value(algebra.input(*ends), *ends) for _ in range(network.inputs)]
+        codes = [Value.of(-1).plus(port, 2) for port in ports] if format.bipolar else ports
+        given = {a: ports[x.index] for a, x in enumerate(circuit.nodes) if isinstance(x, n.Input)}
+        self._ports = Inputs(algebra, codes)
+        self._enter(Boundary(self._ports, given))
+
+    def _enter(self, boundary: Boundary) -> None:
+        self.boundary, self.inputs = boundary, boundary.inputs
+        self.meaning = Meaning(self.inputs.algebra, self.circuit.nodes, boundary.given)
+
+    @property
+    def at_ports(self) -> bool:
+        return self.inputs is self._ports
+
+    def _neurons(self, layer: Layer) -> list[Neuron]:
+        return [Neuron(layer, channel, self.inputs) for channel in range(layer.neurons)]
+
+    def _output(self, index: int) -> Form:
+        """The code that the output port shows."""
+        format = self.network.output.format
+        value = self.meaning[self.circuit.outputs[index]]
+        if format.bipolar:
+            return self.meaning.exact.wrap(value, 1, False).form.times(2).offset(-1)
+        return self.meaning.exact.wrap(value, format.bits, format.signed).form
+
+    def hidden(self, layer: Layer) -> bool:
+        """Move past `layer`. False if it is affine, and so is proved only as part of the next."""
+        neurons = self._neurons(layer)
+        if not layer.channel_stages and not any(neuron.inexact for neuron in neurons):
+            algebra = self.inputs.algebra
+            self.inputs = Inputs(
+                algebra, [Value(a.total, *algebra.bounds(a.total)) for a in neurons]
+            )
+            return False
+        search = Search(self.meaning, Boundary(self.inputs, self.boundary.given), neurons)
+        try:
+            self._enter(search.run())
+        except Undecided:
+            self.suspects += search.suspects * self.at_ports
+            raise
+        return True
+
+    def last(self, layer: Layer) -> None:
+        if len(self.circuit.outputs) != self.network.outputs:
+            raise Undecided("the circuit does not have one output for each of the network's")
+        stage = self.network.stages[-1]
+        if isinstance(stage, Reduction):
+            self.hidden(layer)
+            self._reduction(stage)
+            return
+        for channel, neuron in enumerate(self._neurons(layer)):
+            neuron.prove(self._output(channel))
+
+    def _reduction(self, stage: Reduction) -> None:
+        inputs, scores = self.inputs, [x.form for x in self.inputs.codes]
+        if isinstance(stage, Argmax):
+            if argmax_holds(inputs.algebra, scores, self._output(0)):
+                return
+        elif inputs.every_row(scores) is None:
+            raise too_large(stage)
+        outputs = [self._output(index) for index in range(self.network.outputs)]
+        if (rows := inputs.every_row([*scores, *outputs])) is None:
+            raise too_large(stage)
+        try_rows(stage, inputs, scores, outputs, rows)
+
+
+def _witness(
+    network: IntegerNetwork, circuit: Circuit, suspects: Sequence[list[int]]
+) -> list[int] | None:
+    """A row of the network's inputs on which the circuit is wrong, if a short search finds one."""
+    format, output = network.input.format, network.output.format
+    seeded = stimulus.random_rows(np.random.default_rng(0), format, (64, network.inputs))
+    found = np.array(suspects, np.int64).reshape(-1, network.inputs)
+    rows = np.concatenate(
+        [found, stimulus.extreme_rows(network), stimulus.tie_rows(network), seeded], dtype=np.int64
+    )
+    expected = golden.run(network, rows).astype(object)
+    given = circuit.evaluate(np.maximum(rows, 0) if format.bipolar else rows).astype(object)
+    wanted = np.maximum(expected, 0) if output.bipolar else expected
+    wrong = np.flatnonzero(((given - wanted) % 2**output.bits).any(axis=1))
+    return rows[wrong[0]].tolist() if len(wrong) else None
+
+
+def prove_graph(
+    network: IntegerNetwork, circuit: Circuit, progress: Progress = silent
+) -> list[Verdict]:
+    """For each layer, whether `circuit` computes it on every row."""
+    walk, layers = _Walk(network, circuit), network.layers
+    verdicts: list[Verdict] = []
+    for number, layer in enumerate(layers, start=1):
+        progress("Proving the graph by algebra", (number - 1) / len(layers))
+        try:
+            if number == len(layers):
+                walk.last(layer)
+            elif not walk.hidden(layer):
+                continue
+        except (Refuted, Undecided) as fault:
+            if isinstance(fault, Refuted) and walk.at_ports:
+                failed = _verdict("refuted", str(fault), fault.row)
+            elif row := _witness(network, circuit, walk.suspects):
+                failed = _verdict(
+                    "refuted", "the network's output is wrong, from here or later", row
+                )
+            elif isinstance(fault, Refuted):
+                failed = _verdict(
+                    "not proved", f"on codes that the layers before may never give, {fault}"
+                )
+            else:
+                failed = _verdict("not proved", str(fault))
+            verdicts += [failed] * (number - len(verdicts))
+            break
+        proved = _verdict("proved", "its outputs equal their definitions on every row")
+        verdicts += [proved] * (number - len(verdicts))
+    later = _verdict("not proved", "it follows a layer that was not proved")
+    return verdicts + [later] * (len(layers) - len(verdicts))

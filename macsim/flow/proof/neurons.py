@@ -1,0 +1,76 @@
+"""Proves one output of a layer equal to its definition, or finds a row on which it is not."""
+
+from functools import cached_property
+
+import numpy as np
+
+from macsim.flow.proof.curves import Definition, Differs, compare
+from macsim.flow.proof.forms import Form, Range, combine
+from macsim.flow.proof.rewriting import rewrite
+from macsim.flow.proof.rows import Inputs, Rows
+from macsim.flow.proof.verdict import Refuted, Undecided
+from macsim.network import Layer, golden
+
+
+class Neuron:
+    """The definition of one channel of `layer`, up to any reduction."""
+
+    def __init__(self, layer: Layer, channel: int, inputs: Inputs) -> None:
+        self.inputs, self.channel, self.mac = inputs, channel, layer.dense.mac
+        self.weights: list[int] = layer.dense.weights[:, channel].tolist()
+        self.bias = int(layer.dense.bias[channel])
+        self.stages = layer.channel_stages
+        self._scale = 1 << max(-self.mac.shift, 0)
+        pairs = zip(inputs.codes, self.weights, strict=True)
+        #: Its sum, were nothing to round or overflow.
+        self.total = combine(((x.form, w * self._scale) for x, w in pairs if w), self.bias)
+
+    @cached_property
+    def inexact(self) -> str | None:
+        """Why its accumulator may differ from `total`, if it may."""
+        if self.mac.shift > 0:
+            return "its accumulator rounds each product, so its sum is not affine"
+        if self.mac.acc is not None:
+            lowest, highest = self.mac.acc.limits(self.mac.overflow)
+            low = high = self.bias
+            for x, weight in zip(self.inputs.codes, self.weights, strict=True):
+                ends = x.low * weight * self._scale, x.high * weight * self._scale
+                low, high = low + min(ends), high + max(ends)
+                if low < lowest or high > highest:
+                    return "its accumulator can overflow, so its sum is not affine"
+        return None
+
+    def expected(self, codes: list[list[int]]) -> list[int]:
+        """The golden model's output for rows of input codes."""
+        definition = Definition(self.stages, self.channel)
+        sums = (golden.dot(row, self.weights, self.mac, self.bias) for row in codes)
+        return [definition.trace(total)[-1] for total in sums]
+
+    def prove(self, output: Form) -> Range:
+        """Bounds on `output`, once it is proved. Otherwise this raises `Refuted` or `Undecided`."""
+        inputs, total, suspect = self.inputs, self.total, 0
+        if not (reason := self.inexact):
+            if not self.stages and output == total:
+                return inputs.algebra.bounds(total)
+            try:
+                curve = rewrite(inputs.algebra, output, total)
+                return compare(curve, Definition(self.stages, self.channel))
+            except Differs as fault:
+                reason, suspect = f"{fault}, but no row with that sum was found", fault.total
+            except Undecided as fault:
+                reason = str(fault)
+        used = [x.form for x, weight in zip(inputs.codes, self.weights, strict=True) if weight]
+        if (rows := inputs.every_row([output, *used])) is not None:
+            return self._try(output, rows)
+        some = inputs.rows_near(total, suspect), inputs.extremes(total), inputs.some_rows()
+        self._try(output, np.concatenate(some))
+        raise Undecided(f"neuron {self.channel}: {reason}")
+
+    def _try(self, output: Form, rows: Rows) -> Range:
+        codes, given = self.inputs.codes_on(rows), self.inputs.evaluate([output], rows)
+        expected = self.expected(codes)
+        for words, row, [code], right in zip(rows.tolist(), codes, given, expected, strict=True):
+            if code != right:
+                detail = f"neuron {self.channel} gives {code}, and should give {right}"
+                raise Refuted(detail, row, words)
+        return min(expected), max(expected)
