@@ -185,7 +185,7 @@ def _pack(
 
 def _route(runner: Runner, source: str, device: Device, options: Options) -> dict[str, Any]:
     chain = TOOLCHAINS[device.family]
-    arguments = ["--json", source, *chain.routed, *chain.options, "--seed", str(options.seed)]
+    arguments = ["--json", source, *chain.routed, "--seed", str(options.seed)]
     arguments += ["--timing-allow-fail"]
     if options.clock_mhz:
         arguments += ["--freq", f"{float(options.clock_mhz):g}"]

@@ -16,7 +16,6 @@ class Toolchain:
     constraints: str = ""  #: the suffix of a file of pins, which is also nextpnr's option for it
     routed: tuple[str, str] = ("", "")  #: nextpnr's option for its result, and that file
     bitstream: str = ""
-    options: tuple[str, ...] = ()
 
 
 TOOLCHAINS = {
@@ -28,7 +27,6 @@ TOOLCHAINS = {
         "pcf",
         ("--asc", "routed.asc"),
         "bitstream.bin",
-        ("--placer-heap-timingweight", "30"),
     ),
     "ecp5": Toolchain(
         "synth_ecp5",
