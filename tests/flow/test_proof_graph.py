@@ -236,7 +236,7 @@ def test_floors_and_bounds_are_exact_on_seeded_expressions(rng):
         assert np.array_equal(Evaluator(algebra, forms).on_rows(rows), values)
         for form, some in zip(forms, values, strict=True):
             low, high = algebra.bounds(form)
-            assert low <= some.min() and some.max() <= high
+            assert low <= some.min() <= some.max() <= high
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)

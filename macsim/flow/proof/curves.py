@@ -13,18 +13,20 @@ from numpy.typing import NDArray
 from macsim.flow.proof.forms import Range
 from macsim.flow.proof.intervals import Evaluator
 from macsim.flow.proof.rewriting import Curve
-from macsim.flow.proof.slopes import proved_slopes
+from macsim.flow.proof.slopes import proved_slopes, ties
 from macsim.flow.proof.verdict import Undecided
 from macsim.network import Requantize, Table, Thresholds, golden
 from macsim.network.stages import ChannelStage
 
-#: For one neuron: the pieces of its sum's range, and the runs of the golden model.
+#: For one neuron: the codes to compare, the pieces of its sum's range, and the golden model's runs.
+MOST_CODES = 2**17
 MOST_PIECES = 2**21
 MOST_GOLDEN_RUNS = 2**19
 _FAN = 4  # Pieces into which an undecided one is cut.
+_TOO_MANY = "its output takes too many values to compare them one by one"
 
 
-class Differs(Exception):  # noqa: N818 - It is an outcome, and no fault.
+class Differs(Exception):
     """At the sum `total`, which may or may not be reachable, the circuit is wrong."""
 
     def __init__(self, total: int) -> None:
@@ -96,7 +98,7 @@ def _runs(curve: Curve, first: int, last: int) -> Iterator[tuple[range, int]]:
     codes: list[NDArray[Any]] = []
     while len(low):
         if len(low) + sum(map(len, starts)) > MOST_PIECES >> 3 * (dtype is object):
-            raise Undecided("its output takes too many values to compare them one by one")
+            raise Undecided(_TOO_MANY)
         ends = low.astype(evaluator.dtype), high.astype(evaluator.dtype)
         [(least, most)] = evaluator.enclose({0: ends}, len(low))
         flat = least == most
@@ -122,12 +124,18 @@ def compare(curve: Curve, definition: Definition) -> Range:
     pending = [(index, index) for index in sorted({0, last // 3, last // 2, last})]
     start = 0
     if len(stages) == 1 and isinstance(stage := stages[0], Requantize):
+        pending += [(index, index) for index in ties(sums, stage, definition.channel)]
         for first, end in proved_slopes(curve, stage, definition.channel):
             codes += [definition.trace(sums[index])[-1] for index in (first, end)]
             pending.append((start, first - 1))
             start = end + 1
     for first, end in (*pending, (start, last)):
-        for some, code in _runs(curve, first, end) if first <= end else ():
+        if first > end:
+            continue
+        climb = abs(definition.trace(sums[end])[-1] - definition.trace(sums[first])[-1])
+        if min(climb, end - first) > MOST_CODES:
+            raise Undecided(_TOO_MANY)
+        for some, code in _runs(curve, first, end):
             definition.expect(some, code)
             codes.append(code)
     return min(codes), max(codes)

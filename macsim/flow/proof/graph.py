@@ -24,7 +24,7 @@ def _verdict(status: Status, detail: str, row: list[int] | None = None) -> Verdi
 
 
 class _Walk:
-    """Goes through the layers. `suspects` are rows of the network's inputs that may show a fault."""
+    """Goes through the layers. `suspects` are input rows that may show a fault."""
 
     def __init__(self, network: IntegerNetwork, circuit: Circuit) -> None:
         self.network, self.circuit = network, circuit

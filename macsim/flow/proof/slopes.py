@@ -103,3 +103,11 @@ def proved_slopes(curve: Curve, stage: Requantize, channel: int) -> Iterator[tup
                 yield first, last
         except Undecided:
             continue
+
+
+def ties(sums: range, stage: Requantize, channel: int) -> Iterator[int]:
+    """The indices of the few sums nearest to zero that lie halfway between two codes."""
+    size = 1 << int(stage.shift[channel])
+    for sign, slopes in ((-1, stage.negative_multiplier), (1, stage.multiplier)):
+        first = size // 2 // math.gcd(int(slopes[channel]), size)
+        yield from (sums.index(tie) for odd in (1, 3) if (tie := sign * odd * first) in sums)

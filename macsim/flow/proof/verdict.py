@@ -23,11 +23,11 @@ class Verdict:
     counterexample: list[int] | None = None
 
 
-class Undecided(Exception):  # noqa: N818 - It is an outcome, and no fault.
+class Undecided(Exception):
     """The reasoning cannot go on. The message says why."""
 
 
-class Refuted(Exception):  # noqa: N818
+class Refuted(Exception):
     """The circuit is wrong on the input codes `row`, where the algebra's inputs are `words`."""
 
     def __init__(self, detail: str, row: list[int], words: list[int]) -> None:
