@@ -28,6 +28,9 @@ _HOMES = {
     "macsim.arch.energy": ("EnergyTable",),
     "macsim.arch.defects": ("Fault",),
     "macsim.report.pictures": ("pictures",),
+    "macsim.arch.area": ("estimate_area",),
+    "macsim.flow.synthesis.folder": ("synthesize",),
+    "macsim.flow.host": ("run_on_port",),
     "macsim.flow.loading": ("load",),
     "macsim.timing.suite": ("bench",),
     "macsim.training.perceptron": ("Perceptron",),
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from macsim.api import build as build
     from macsim.api import convert as convert
     from macsim.api import neuron as neuron
+    from macsim.arch.area import estimate_area as estimate_area
     from macsim.arch.defects import Fault as Fault
     from macsim.arch.energy import EnergyTable as EnergyTable
     from macsim.arch.gemm import Gemm as Gemm
@@ -55,9 +59,11 @@ if TYPE_CHECKING:
     from macsim.fixed import Mac as Mac
     from macsim.flow.activation import fixed_activation as fixed_activation
     from macsim.flow.export import export as export
+    from macsim.flow.host import run_on_port as run_on_port
     from macsim.flow.loading import load as load
     from macsim.flow.network import Network as Network
     from macsim.flow.simulate import simulate as simulate
+    from macsim.flow.synthesis.folder import synthesize as synthesize
     from macsim.flow.topology import simulate_topology as simulate_topology
     from macsim.kernels import dot as dot
     from macsim.kernels import matmul as matmul

@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Literal
 
 from numpy.typing import ArrayLike
 
-from macsim.arch import DEFAULT_ARCH, Arch
+from macsim.arch import DEFAULT_ARCH, AnyArch
 from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed import Format, Overflow, Rounding
 from macsim.flow.loading import PathLike
 from macsim.flow.network import Network
 from macsim.flow.progress import Progress, silent
 from macsim.flow.simulate import require_network
+from macsim.flow.target import Target
 from macsim.flow.workload import Workload, convert_model, headed
 from macsim.network import Model
 from macsim.network.activations import Activation
 from macsim.network.exact import Number
-from macsim.report.wording import over_budget, verdict
+from macsim.report.wording import failure, over_budget
 
 if TYPE_CHECKING:
     from macsim.conversion.fixing import Layers
@@ -39,6 +40,8 @@ def convert(
     rounding: Rounding = "half_even",
     overflow: Overflow = "saturate",
     task: Literal["classification", "regression"] | None = None,
+    arch: AnyArch | str = DEFAULT_ARCH,
+    device: str | None = None,
 ) -> Network:
     """The integer network for `model`, calibrated on the rows `x`.
 
@@ -53,7 +56,8 @@ def convert(
     `{"all": "8:4", 2: ":ternary"}`. Each side is a width, a format, or empty to have it chosen.
 
     `power_of_two` allows only such scales. `accumulator` fixes the width of the sums, which then
-    follow `rounding` and `overflow`.
+    follow `rounding` and `overflow`. If `arch` is unrolled, `minimize` also trades the weights for
+    the fewest cells of `device`.
     """
     if isinstance(model, Network) and model.origin is None:
         if layers or minimize or power_of_two or (bits, input, task, accumulator) != (None,) * 4:
@@ -77,6 +81,7 @@ def convert(
         accumulator=accumulator,
         rounding=rounding,
         overflow=overflow,
+        unrolled=Target.of(arch, device).unrolled,
     )
     if not (report := workload.report())["within_budget"]:
         warnings.warn(over_budget(report), stacklevel=2)
@@ -86,7 +91,7 @@ def convert(
 def build(
     network: Network,
     x: ArrayLike | None = None,
-    arch: Arch | str = DEFAULT_ARCH,
+    arch: AnyArch | str = DEFAULT_ARCH,
     folder: PathLike = "out",
     *,
     labels: ArrayLike | None = None,
@@ -95,23 +100,31 @@ def build(
     verify_rows: int | Literal["all"] | None = None,
     probabilities: bool = False,
     argmax: bool = False,
+    device: str | None = None,
+    clock: float | None = None,
+    loadable: bool = False,
+    prove: bool = False,
+    board: str | None = None,
+    baud: int | None = None,
     progress: Progress = silent,
 ) -> "Build":
     """Write Verilog for `network` on `arch` into `folder`, verified on the rows `x`.
 
-    `probabilities` and `argmax` are as in `Network.with_head`. A mismatch raises `CheckFailed`,
-    once the folder is written.
+    `probabilities` and `argmax` are as in `Network.with_head`. With a `device`, the report has an
+    estimated `area`, and `arch` may be "auto". `clock` pipelines an unrolled network for that many
+    MHz, and `prove` proves it. `loadable` takes the weights at run time. `board` adds a bitstream
+    with a serial bridge. A mismatch, or a failed proof or bitstream, raises `CheckFailed` once the
+    folder is written.
     """
     from macsim.flow import build as flow
-    from macsim.flow.designs import design_for
     from macsim.report.pages import pages
 
     require_network(network)
     settings = flow.Settings(folder, name, simulator, verify_rows)
+    target = Target.of(arch, device, clock, loadable, prove, board, baud)
     public = network if isinstance(network, Network) else Network.of(network)
     public = headed(public, probabilities, argmax)
-    design = design_for(public, arch, name)
-    return _verified(flow.build(Workload(public, x, labels), design, settings, pages, progress))
+    return _verified(flow.build_for(Workload(public, x, labels), target, settings, pages, progress))
 
 
 def neuron(
@@ -123,6 +136,7 @@ def neuron(
     activation: Activation = "step",
     name: str = "macsim_top",
     simulator: str = "auto",
+    prove: bool = False,
     progress: Progress = silent,
 ) -> "Build":
     """Write a combinational step neuron that decides exactly as the typed decimals do."""
@@ -131,12 +145,11 @@ def neuron(
     from macsim.report.pages import pages
 
     settings = Settings(folder, name, simulator)
-    return _verified(build_neuron(weights, bias, input, activation, settings, pages, progress))
+    done = build_neuron(weights, bias, input, activation, settings, pages, progress, prove)
+    return _verified(done)
 
 
 def _verified(done: "Build") -> "Build":
-    if not done.verified:
-        raise CheckFailed(
-            f"{verdict(done.report)} The design and its testbench are in {done.folder}"
-        )
+    if cause := failure(done.report):
+        raise CheckFailed(f"{cause.rstrip('.')}. The design and its testbench are in {done.folder}")
     return done

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from macsim import __version__
-from macsim.cli import activation, bench, export, hardware, networks, sim, train
+from macsim.cli import activation, bench, export, hardware, networks, sim, synth, train
 from macsim.errors import CheckFailed, MacsimError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     networks.run,
     sim.sim,
     hardware.build,
+    synth.synth,
     export.export,
     bench.bench,
 ):

@@ -7,48 +7,52 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from macsim.cli import options
-from macsim.cli.conversion import Conversion, converting
+from macsim.cli.groups import Keywords, grouped
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from macsim.flow.build import Build, Settings
     from macsim.flow.progress import Progress
+    from macsim.flow.target import Target
     from macsim.flow.workload import Workload
 
 
 def _finish(done: "Build", json: bool) -> None:
     from macsim.cli.output import finish
 
+    report, more = done.report, []
     written = [f"Verilog: {done.verilog}", f"Report:  {done.folder / 'report.html'}"]
-    finish(done.report, json, written, budget=True)
+    if board := report.get("board"):
+        from macsim.report.boards import board_lines
+        from macsim.report.synthesis import synthesis_sections
+
+        more = synthesis_sections(board)
+        written += board_lines(board, done.folder / "board")
+    finish(report, json, written, more=more, budget=True)
 
 
 def _build(
-    open: "Callable[[Progress], Workload]", arch: str, settings: "Settings", json: bool
+    open: "Callable[[Progress], Workload]", target: "Target", settings: "Settings", json: bool
 ) -> None:
-    from macsim.arch import parse_arch
-    from macsim.flow.build import build
-    from macsim.flow.designs import design_for
+    from macsim.flow.build import build_for
+    from macsim.flow.synthesis.tools import ending_on_signals
     from macsim.report.pages import pages
     from macsim.report.terminal import progress_on_stderr
 
-    unit = parse_arch(arch)
-    with progress_on_stderr() as progress:
-        workload = open(progress)
-        design = design_for(workload.network, unit, settings.name)
-        done = build(workload, design, settings, pages, progress)
+    with ending_on_signals(), progress_on_stderr() as progress:
+        done = build_for(open(progress), target, settings, pages, progress)
     _finish(done, json)
 
 
-@converting
+@grouped
 def build(
     model: options.Model,
     output: options.Folder,
     data: options.Data = None,
-    arch: options.Arch = options.ARCH,
     *,
-    conversion: Conversion,
+    target: Keywords,
+    conversion: Keywords,
     name: options.Name = options.NAME,
     simulator: options.Simulator = "auto",
     verify_rows: options.VerifyRows = None,
@@ -60,14 +64,18 @@ def build(
     """
     from macsim.flow.build import Settings
     from macsim.flow.request import Request
+    from macsim.flow.target import Target
 
-    request = Request(model, data, **conversion)
-    _build(request.open, arch, Settings(output, name, simulator, verify_rows), json)
+    aim = Target.of(**target)
+    request = Request(model, data, **conversion, unrolled=aim.unrolled)
+    _build(request.open, aim, Settings(output, name, simulator, verify_rows), json)
 
 
+@grouped
 def demo(
     output: options.Folder = Path("out/demo"),
-    arch: options.Arch = options.ARCH,
+    *,
+    target: Keywords,
     simulator: options.Simulator = "auto",
     verify_rows: options.VerifyRows = None,
     json: options.Json = False,
@@ -75,8 +83,11 @@ def demo(
     """Train a small network on handwritten digits, and build it."""
     from macsim.flow.build import Settings
     from macsim.flow.demo import digits
+    from macsim.flow.target import Target
 
-    _build(digits, arch, Settings(output, options.NAME, simulator, verify_rows), json)
+    _build(
+        digits, Target.of(**target), Settings(output, options.NAME, simulator, verify_rows), json
+    )
 
 
 def neuron(
@@ -94,6 +105,7 @@ def neuron(
     ] = "step",
     name: options.Name = options.NAME,
     simulator: options.Simulator = "auto",
+    prove: options.Prove = False,
     json: options.Json = False,
 ) -> None:
     """Turn typed weights into one step neuron in Verilog.
@@ -108,5 +120,5 @@ def neuron(
     typed = re.split(r"\s*,\s*|\s+", weights.strip("[]() \n"))
     settings = Settings(output, name, simulator)
     with progress_on_stderr() as progress:
-        done = build_neuron(typed, bias, input, activation, settings, pages, progress)
+        done = build_neuron(typed, bias, input, activation, settings, pages, progress, prove)
     _finish(done, json)

@@ -88,10 +88,34 @@ Argmax = Annotated[
     ),
 ]
 ARCHS = (
-    "vector:LANES, vector:LANESxWIDTH (WIDTH products a lane), or systolic:ROWSxCOLS:os|ws|is, "
-    "perhaps with :pN for N multiplier stages."
+    "vector:LANES, vector:LANESxWIDTH (WIDTH products a lane), systolic:ROWSxCOLS:os|ws|is "
+    "(with :pN for N multiplier stages), unrolled, or unrolled:STAGES."
 )
 Arch = Annotated[str, Option("--arch", metavar="ARCH", help=ARCHS)]
+BuildArch = Annotated[
+    str,
+    Option("--arch", metavar="ARCH", help=f"{ARCHS} auto is the fastest that fits the device."),
+]
+Device = Annotated[
+    str | None,
+    Option("--device", metavar="NAME", help="The FPGA: up5k, hx8k, ecp5-25k, ecp5-85k or xc7."),
+]
+Clock = Annotated[
+    float | None, Option(metavar="MHZ", help="The rate to pipeline an unrolled network for.")
+]
+Loadable = Annotated[
+    bool, Option("--loadable", help="Take the weights at run time, through a port of their own.")
+]
+Prove = Annotated[
+    bool, Option("--prove", help="Prove unrolled logic equal to the network on every input.")
+]
+Board = Annotated[
+    str | None,
+    Option(metavar="NAME", help="icebreaker or ulx3s: add a serial bridge, and pack a bitstream."),
+]
+Baud = Annotated[
+    int | None, Option(metavar="RATE", help="The serial line's. By default, 1,000,000.")
+]
 Sram = Annotated[
     str | None,
     Option(

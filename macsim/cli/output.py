@@ -7,7 +7,7 @@ from macsim.errors import CheckFailed
 from macsim.flow.summary import Report
 from macsim.report.section import Section
 from macsim.report.terminal import say, show
-from macsim.report.wording import over_budget, sections, verdict
+from macsim.report.wording import failure, over_budget, sections, verdict
 
 
 def finish(
@@ -43,5 +43,5 @@ def conclude(
             say(verdict(report), "bold green")
         for line in written:
             say(line)
-    if not report.get("verified", True):
-        raise CheckFailed(verdict(report))
+    if cause := failure(report):
+        raise CheckFailed(cause)

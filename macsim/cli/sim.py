@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from macsim.cli import options
-from macsim.cli.conversion import Conversion, converting
+from macsim.cli.groups import Keywords, grouped
 from macsim.errors import MacsimError
 
 
@@ -17,7 +17,7 @@ def _window(text: str) -> range:
     return range(int(start or 0), int(stop))
 
 
-@converting
+@grouped
 def sim(
     workload: Annotated[
         Path, Argument(metavar="WORKLOAD", help="A model, or a SCALE-Sim topology (.csv).")
@@ -82,7 +82,7 @@ def sim(
         float, Option(metavar="HOURS", help="Refuse to step a run that would take longer.")
     ] = 1.0,
     *,
-    conversion: Conversion,
+    conversion: Keywords,
     json: options.Json = False,
 ) -> None:
     """Count cycles, stalls, traffic and energy on a MAC unit or array.

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from macsim.flow.designs import Design, Hardware
+from macsim.flow.designs import Design, Hardware, design_for
 from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
 from macsim.flow.simulators import WAITING_FOR_YOSYS, choose_simulator, write_makefile
 from macsim.flow.summary import Report, describe_encoding, describe_timing
+from macsim.flow.synthesis.folder import SynthesisFailed, clear_stale
+from macsim.flow.target import Target
 from macsim.flow.vectors import Vectors
 from macsim.flow.verify import Verification, rows_wanted, verify
 from macsim.flow.workload import Workload
@@ -92,7 +94,9 @@ def write_build(
         (folder / "network.macsim").write_bytes(network_bytes(network))
         for name, text in {"report.json": json.dumps(report, indent=2) + "\n", **texts}.items():
             (folder / name).write_text(text, encoding="utf-8", newline="\n")
-    return Build(Path(settings.folder), report)
+    done = Build(Path(settings.folder), report)
+    clear_stale(done.folder, done.verilog)
+    return done
 
 
 def build(
@@ -104,6 +108,7 @@ def build(
     extra: Report | None = None,
     *,
     timed: bool = True,
+    prove: bool = False,
 ) -> Build:
     """Write the folder, even if verification fails: its testbench then shows the mismatch.
 
@@ -129,6 +134,10 @@ def build(
         rows=rows_wanted(settings.verify_rows),
         progress=progress,
     )
+    if prove:
+        from macsim.flow import proof
+
+        report |= proof.prove(design, progress, simulator=settings.simulator)
     report = verified_report(design, verification, report)
     encodings = {
         "input": describe_encoding(network.input) | {"names": network.features},
@@ -139,3 +148,29 @@ def build(
         **pages(report, design.interface | encodings),
     }
     return write_build(design, vectors, network, report, texts, settings, progress)
+
+
+def build_for(
+    workload: Workload, target: Target, settings: Settings, pages: Pages, progress: Progress
+) -> Build:
+    """Build for `target`. For a board, the result's report also has the board's under `board`."""
+    progress("Choosing the hardware")
+    arch, area = target.choose(workload.network)
+    design = design_for(workload.network, arch, settings.name, target.loadable)
+    extra = {"area": area} if area else None
+    done = build(workload, design, settings, pages, progress, extra, prove=target.prove)
+    if target.board is None or not done.verified:
+        return done
+    from macsim.flow.board_build import build_board
+
+    try:
+        board = build_board(
+            done.folder,
+            target.board.name,
+            device=target.device,
+            baud=target.baud,
+            progress=progress,
+        )
+    except SynthesisFailed as error:
+        board = error.result.report
+    return Build(done.folder, done.report | {"board": board})

@@ -29,6 +29,7 @@ def build_neuron(
     settings: Settings,
     pages: Pages,
     progress: Progress,
+    prove: bool = False,
 ) -> Build:
     """Build it, with its integers and its table in the report: every input, if there are few."""
     if np.ndim(np.array(weights, object)) != 1:
@@ -55,4 +56,6 @@ def build_neuron(
         "table_is_complete": complete,
     }
     design = NeuronDesign(network, settings.name)
-    return build(Workload(network), design, settings, pages, progress, extra, timed=False)
+    return build(
+        Workload(network), design, settings, pages, progress, extra, timed=False, prove=prove
+    )

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from macsim.arch import AnyArch
-from macsim.errors import MacsimError
+from macsim.errors import CheckFailed, MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values, numbers, row_blocks
+from macsim.flow.loading import PathLike
 from macsim.flow.network import Engine, Network, Origin
 from macsim.flow.progress import Progress
 from macsim.flow.summary import Report, describe
@@ -100,10 +101,29 @@ class Workload:
             for part in row_blocks(x, network.outputs):
                 outputs[part] = network.run(x[part])
             report = self.report(outputs if keep else None)
-        labels = None
-        if report["classifier"]:
-            labels = np.concatenate([network.predict(x[part]) for part in row_blocks(x)])
-        return report | {"engine": engine}, outputs, labels
+        return report | {"engine": engine}, outputs, self._classes(x, report)
+
+    def run_on_port(
+        self, port: str, baud: int | None, built: PathLike | None, progress: Progress
+    ) -> tuple[Report, Values, NDArray[Any] | None]:
+        """The same from a board, whose every output must equal the kernels'."""
+        from macsim.flow.host import run_on_port
+
+        network, codes = self.network, self.network.encode(self.rows)
+        given = run_on_port(network, codes, port, baud=baud, built=built, progress=progress)
+        if len(wrong := np.argwhere(given != network.run_codes(codes))):
+            raise CheckFailed(
+                f"{len(wrong):,} outputs from {port} differ from the kernels', first in row "
+                f"{wrong[0, 0]} (counted from 0); check that the design meets the board's clock"
+            )
+        outputs = network.output.decode(given)
+        report = self.report(outputs) | {"engine": "board", "port": port}
+        return report, outputs, self._classes(self.rows, report)
+
+    def _classes(self, x: NDArray[Any], report: Report) -> NDArray[Any] | None:
+        if not report["classifier"]:
+            return None
+        return np.concatenate([self.network.predict(x[part]) for part in row_blocks(x)])
 
     def _saturation(self) -> Report:
         from macsim.conversion.saturation import out_of_range

@@ -6,7 +6,9 @@ from numpy.typing import NDArray
 
 from macsim.fixed.arrays import Values
 from macsim.flow.summary import Report
-from macsim.report import diagnosis, timing
+from macsim.report import diagnosis, minimizing, timing
+from macsim.report.area import area_section
+from macsim.report.proof import proof_section
 from macsim.report.section import Section, count, percent
 
 _SIMULATORS = {
@@ -23,6 +25,16 @@ def verdict(report: Report) -> str:
         return f"NOT verified: {count(report['mismatches'], 'mismatch')} ({cause})."
     rows = count(sum(checked["rows"].values()), "row")
     return f"Verified: {_SIMULATORS[checked['simulator']]} on {rows}, with no mismatch."
+
+
+def failure(report: Report) -> str | None:
+    """What a build was asked to show and could not, if anything."""
+    if not report.get("verified", True):
+        return verdict(report)
+    if not report.get("proved", True):
+        return " ".join(proof_section(report).notes)
+    board = report.get("board")
+    return board["failure"] if isinstance(board, dict) else None
 
 
 def over_budget(report: Report) -> str:
@@ -95,8 +107,7 @@ def _accuracy(report: Report) -> Section:
     notes = ("Measured on the calibration rows.",) * bool(calibrated)
     if (report["conversion"] or {}).get("measured_on_every_input"):
         notes += ("Those are all the inputs that there are, in counting order.",)
-    if (report["conversion"] or {}).get("measured_on_held_out_rows"):
-        notes += ("Those rows were held out, and the widths were chosen on the others.",)
+    notes += minimizing.held_out(report)
     if changed := report["changed"]:
         listed = ", ".join(map(str, report["changed_rows"][:10])) + " and more" * (changed > 10)
         notes += (f"{count(changed, 'row')} changed class (counted from 0): {listed}.",)
@@ -171,12 +182,15 @@ def sections(report: Report) -> list[Section]:
         ("table", _truth_table),
         ("values", _curve),
         *([] if "table" in report else [("network", _network), ("network", _activations)]),
+        ("conversion", minimizing.traded),
         ("rows", _accuracy),
         ("diagnosis", _diagnosis),
         ("cycles", timing.cycles),
         ("memory_settings", timing.memory),
         ("energy_pj", timing.energy),
         ("defects", timing.defects),
+        ("area", lambda report: area_section(report["area"])),
         ("verification", _verification),
+        ("proof", proof_section),
     ]
     return [section for key, make in makers if key in report and (section := make(report)).rows]
