@@ -23,7 +23,7 @@ _TEMPERATURES = 2.0 ** np.arange(-6, -0.9, 0.25)  # Relative to the median lead.
 # New rows hold surprises that mixtures do not, so even the closest call counts this much.
 _CHANGE = 0.25
 #: The shares of the budget that the forecast may use: for accuracy, agreement and relative error.
-_SHARES = {"accuracy": 0.7, "agreement": 0.6, "values": 0.9}
+_SHARES = {"accuracy": 0.75, "agreement": 0.7, "values": 0.9}
 
 
 def logits(scores: Values) -> Values:

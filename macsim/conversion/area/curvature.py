@@ -54,7 +54,9 @@ class Curvature:
             yield inputs, hessians
 
 
-def moved(layer: Trainee, weights: Values, kept: NDArray[np.bool_], curvature: Curvature) -> Trainee:
+def moved(
+    layer: Trainee, weights: Values, kept: NDArray[np.bool_], curvature: Curvature
+) -> Trainee:
     """With other weights, and the biases that make up for them best."""
     change = (weights - layer.weights) * (curvature.centres - layer.centre[:, None])
     return replace(layer, weights=weights, kept=kept, bias=layer.bias - change.sum(axis=0))

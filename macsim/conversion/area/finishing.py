@@ -23,7 +23,7 @@ from macsim.network import Approximation, IntegerNetwork, MacStage, Model, Stage
 _UNITS_AN_OCTAVE, _UNIT_VALUES = 8, 2**22
 # Retraining wins back most of what pruning loses, but less of what a digit or a bit does.
 # So those are sold at these shares of the price.
-_DIGIT_SHARE, _BIT_SHARE = 0.4, 0.35
+_DIGIT_SHARE, _BIT_SHARE = 0.8, 0.6
 _GROUPS = 3
 
 

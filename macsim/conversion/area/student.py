@@ -12,8 +12,8 @@ from macsim.network import Function, Model
 # A weight's cost is this many cells times the logarithm of its effect, down to the knee.
 _PULL, _KNEE = 4.0, 0.05
 _BATCH, _JUDGED = 192, 2048
-_LEAD = 4.0  # The median lead of the best class, once scores are softened.
-_RATE, _MOST_RATE = 0.15, 0.04
+_LEAD = 3.0  # The median lead of the best class, once scores are softened.
+_RATE, _MOST_RATE = 0.12, 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +106,12 @@ class Lesson:
 
 
 def trained(
-    student: Student, x: Values, lesson: Lesson, steps: int, settled: NDArray[np.bool_] | None = None, price: float = 0
+    student: Student,
+    x: Values,
+    lesson: Lesson,
+    steps: int,
+    settled: NDArray[np.bool_] | None = None,
+    price: float = 0,
 ) -> Student:
     """After `steps` of Adam, at a rate that falls to nothing.
 
@@ -139,7 +144,9 @@ def trained(
         for layer, given, slope, knee in zip(student, values, slopes, knees, strict=False):
             gradients += [(given - layer.centre).T @ slope, slope.sum(axis=0)]
             if price:  # The slope of a cost that grows with the logarithm of each weight.
-                gradients[-2] += _PULL * price * np.sign(layer.weights) / (np.abs(layer.weights) + knee)
+                gradients[-2] += (
+                    _PULL * price * np.sign(layer.weights) / (np.abs(layer.weights) + knee)
+                )
         pace = min(step / 10, 2 * (1 - step / (steps + 1)), 1) * np.sqrt(1 - 0.99**step)
         for array, size, mean, square, gradient in zip(
             arrays, sizes, means, squares, gradients, strict=True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from macsim.conversion.area.finishing import Job, finished
 from macsim.conversion.area.pruning import pruned
@@ -15,7 +16,7 @@ from macsim.network import Function, IntegerNetwork, Model
 from macsim.network.activations import HEADS, STEPS
 
 _ROWS, _LEAST_ROWS, _ROW_VALUES = 24576, 4096, 2**22
-_STEPS, _LEAST_STEPS, _STEP_WEIGHTS = 250, 10, 2**21
+_STEPS, _LEAST_STEPS, _STEP_WEIGHTS = 400, 10, 2**21
 _RISE, _ROUNDS, _MOST_TRIED = 1.2, 60, 12
 _RETREAT = 3  # Rounds back from a network that the caller turned down.
 _SLIGHT_SLOPE = 0.2
@@ -43,18 +44,25 @@ def candidates(
     power_of_two: bool,
 ) -> Iterator[IntegerNetwork]:
     """Those forecast to lose well under `max_drop`. `most` has each layer's greatest width."""
-    model, calibration, allowed = forecast.model, forecast.calibration, forecast.share * max_drop
+    model, calibration, allowed = (
+        forecast.model,
+        forecast.calibration,
+        forecast.share * min(max_drop, 100),
+    )
     weights = sum(layer.weights.size for layer in model.layers)
     widest = max(max(layer.weights.shape) for layer in model.layers)
     x = forecast.mixed(int(np.clip(_ROW_VALUES // widest, _LEAST_ROWS, _ROWS)), seed=2)
     lesson = Lesson(model.scores(x), forecast.decides)
     steps = int(np.clip(_STEP_WEIGHTS // weights, _LEAST_STEPS, _STEPS))
     job = Job(model, calibration, x, lesson, steps, most, input, shared, power_of_two)
-    path = _path(job, forecast, allowed, weights)
+    # One thread is quicker at these sizes, and adds in the same order on any number of cores.
+    with threadpool_limits(1):
+        path = _path(job, forecast, allowed, weights)
     index = len(path) - 1
     for _ in range(_MOST_TRIED):
         price, student = path[max(index, 0)]
-        network = finished(job, student, price * _RISE ** min(index, 0))
+        with threadpool_limits(1):
+            network = finished(job, student, price * _RISE ** min(index, 0))
         lost = forecast.of(network)
         if lost <= allowed:
             yield network
@@ -81,7 +89,9 @@ def _path(
     price = loss / (5 * weights)
     path = [(price, student)]
     for _ in range(_ROUNDS):
-        student = trained(pruned(student, job.x, job.lesson, price), job.x, job.lesson, job.steps, price=price)
+        student = trained(
+            pruned(student, job.x, job.lesson, price), job.x, job.lesson, job.steps, price=price
+        )
         outputs = forward(student, forecast.probes)[0][-1]
         outputs = HEADS[model.head](outputs) if model.regression and model.head else outputs
         if forecast.of_outputs(outputs) > 0.7 * allowed and len(path) > 2:
