@@ -7,8 +7,10 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Value
 
 from macsim.arch.circuit import Circuit
 from macsim.arch.circuit import nodes as n
-from macsim.arch.circuit.cost import is_wiring, trailing_zeros
+from macsim.arch.circuit.cost import GATE_BITS, is_chain, is_wiring, trailing_zeros
 from macsim.hdl.pipeline import register, wire
+
+_BIT = (Const(0, 1), Const(1, 1))
 
 
 def emit(
@@ -35,19 +37,21 @@ def emit(
     return [nets.read(index, latency) for index in circuit.outputs]
 
 
-def _inversions(node: n.Add) -> tuple[bool, bool, bool]:
-    """Which operands enter the chain complemented. Without `inverted`, Yosys subtracts."""
-    return node.inverted, node.inverted and node.sign > 0, node.inverted
-
-
 class _Nets:
-    """Each node's value in each stage that reads it, plain or complemented."""
+    """Each node's value in each stage that reads it."""
 
     def __init__(self, m: Module, circuit: Circuit, stages: Sequence[int]) -> None:
         self.m, self.nodes = m, circuit.nodes
         self._copies: dict[int, list[Value]] = {}
         self._first: dict[int, int] = {}
-        self._complements: dict[tuple[int, int], Value] = {}
+        # Registers hold a node's complement if that is what most chains after them read.
+        self._votes = [0] * len(circuit)
+        complements = any(isinstance(node, n.Add) and node.inverted for node in circuit.nodes)
+        for node, stage in zip(circuit.nodes, stages, strict=True):
+            if isinstance(node, n.Add) and complements and is_chain(circuit.nodes, node):
+                for index, minus in zip(node.args, (False, node.sign < 0), strict=False):
+                    if stages[index] < stage:
+                        self._votes[index] += 1 if node.inverted != minus else -1
 
     def define(self, index: int, value: Value, stage: int) -> None:
         node = self.nodes[index]
@@ -62,10 +66,12 @@ class _Nets:
         copies, first = self._copies[index], self._first[index]
         if stage < first:
             raise ValueError(f"node {index} of stage {first} is read in stage {stage}")
+        flipped = self._votes[index] > 0
         while first + len(copies) <= stage:
             name = f"{copies[0].name}_stage{first + len(copies)}"
-            copies.append(register(self.m, copies[-1], name))
-        return copies[stage - first]
+            value = ~copies[0] if flipped and len(copies) == 1 else copies[-1]
+            copies.append(register(self.m, value, name + "_not" * flipped))
+        return ~copies[stage - first] if flipped and stage > first else copies[stage - first]
 
 
 def _bits(value: Value, start: int, stop: int) -> Value:
@@ -94,25 +100,42 @@ def _reaches(value: Value, node: n.Node, threshold: int) -> Value:
     return result
 
 
-def _add(nets: _Nets, node: n.Add, args: Sequence[Value]) -> Value:
+def _gates(x: Value, y: Value, carry: Value) -> Value:
+    bits = []
+    for place in range(len(x)):
+        p, q = x[place], y[place]
+        differ = p ^ q
+        bits.append(differ ^ carry)
+        carry = Mux(differ, carry, p)
+    return Cat(bits)
+
+
+def _add(nodes: Sequence[n.Node], node: n.Add, args: Sequence[Value]) -> Value:
     a, b, *carry_in = args
     low, bits = _bits(a, 0, node.shift), node.width - node.shift
     if bits <= 0:
         return low
-    if is_wiring(nets.nodes, node):
+    if is_wiring(nodes, node):
         return Cat(low, b)
-    # The carry enters through one more low bit, which also keeps Yosys from merging this adder
-    # and its neighbours into a far larger compressor tree.
-    carry = carry_in[0] if carry_in else Const(node.carry + (node.sign < 0), 1)
     x, y = _bits(a, node.shift, node.width), _bits(b, 0, bits)
-    if node.sign > 0:
-        total = Cat(carry, x) + Cat(carry, y)
+    one = node.carry + (node.sign < 0)
+    carry = carry_in[0] if carry_in else _BIT[one]
+    # The carry enters through one more low bit. Even when it is zero, that keeps Yosys from
+    # merging this adder and its neighbours into a far larger compressor tree.
+    if not is_chain(nodes, node):
+        total = _gates(x, y if node.sign > 0 else ~y, carry)
+    elif node.inverted:
+        carry = ~carry if carry_in else _BIT[1 - one]
+        total = (~(Cat(carry, ~x) + Cat(carry, ~y if node.sign > 0 else y)))[1 : bits + 1]
+    elif node.sign > 0:
+        total = (Cat(carry, x) + Cat(carry, y))[1 : bits + 1]
     else:
-        total = Cat(carry, x) - Cat(Const(1, 1), y)
-    return Cat(low, total[1 : bits + 1])
+        first = (carry, _BIT[1]) if carry_in else (_BIT[0], _BIT[1 - one])
+        total = (Cat(first[0], x) - Cat(first[1], y))[1 : bits + 1]
+    return Cat(low, total) if node.shift else total
 
 
-def _lookup(nets: _Nets, node: n.Lookup, address: Value) -> Value:
+def _lookup(node: n.Lookup, address: Value) -> Value:
     columns = []
     for place in range(node.width):
         column = sum((entry >> place & 1) << k for k, entry in enumerate(node.entries))
@@ -130,11 +153,16 @@ def _logic(nets: _Nets, node: n.Node, stage: int) -> Value:
     a, first = args[0], nets.nodes[node.args[0]]
     match node:
         case n.Add():
-            return _add(nets, node, args)
+            return _add(nets.nodes, node, args)
         case n.Offset():
             place = min(trailing_zeros(node.constant), node.width)
-            upper = Cat(Const(0, 1), _bits(a, place, node.width)) + (node.constant >> place << 1)
-            return Cat(_bits(a, 0, place), upper[1:])
+            upper = _bits(a, place, node.width)
+            constant = Const(node.constant >> place, len(upper))
+            if len(upper) <= GATE_BITS + 1:
+                upper = ~upper if len(upper) == 1 else _gates(upper, constant, _BIT[0])
+            else:
+                upper = (Cat(_BIT[0], upper) + Cat(_BIT[0], constant))[1:]
+            return Cat(_bits(a, 0, place), upper)
         case n.Invert():
             return ~a
         case n.Shift():
@@ -157,7 +185,7 @@ def _logic(nets: _Nets, node: n.Node, stage: int) -> Value:
         case n.Select():
             return Mux(*args)
         case n.Lookup():
-            return _lookup(nets, node, Cat(args))
+            return _lookup(node, Cat(args))
         case n.Multiply():
             return a * args[1]
     raise TypeError(f"{node} has no logic")

@@ -17,6 +17,7 @@ class Fabric:
     carry_ns: float  #: along it, for each bit
     chain_step: int  #: a chain takes cells in multiples of this
     chain_cells: int  #: and this many more to start it
+    needs_inverters: bool = False  #: to subtract
 
     def chain(self, bits: int) -> int:
         return -(-bits // self.chain_step) * self.chain_step + self.chain_cells
@@ -29,8 +30,10 @@ class Fabric:
         return max(-(-(bits - 1) // (self.lut_inputs - 1)), 1), levels
 
 
+GATE_BITS = 3
+
 FABRICS: dict[Family, Fabric] = {
-    "ice40": Fabric(4, 1.2, 1.5, 0.15, 1, 0),
+    "ice40": Fabric(4, 1.2, 1.5, 0.15, 1, 0, needs_inverters=True),
     "ecp5": Fabric(4, 1.0, 1.5, 0.04, 2, 2),
     "xc7": Fabric(6, 0.6, 1.0, 0.03, 1, 0),
 }
@@ -45,6 +48,15 @@ def is_wiring(nodes: Sequence[n.Node], node: n.Add) -> bool:
     a = nodes[node.args[0]]
     plain = node.sign > 0 and not node.carry and len(node.args) == 2
     return plain and not a.signed and a.width <= node.shift
+
+
+def is_chain(nodes: Sequence[n.Node], node: n.Node) -> bool:
+    """Whether a node is an addition on a carry chain. The shortest are cheaper as gates."""
+    return (
+        isinstance(node, n.Add)
+        and node.width - node.shift > GATE_BITS
+        and not is_wiring(nodes, node)
+    )
 
 
 def _compared_bits(a: n.Node, threshold: int) -> int:
@@ -63,7 +75,7 @@ def _lookup_columns(node: n.Lookup, bits: int) -> int:
 
 def _price(nodes: Sequence[n.Node], node: n.Node, fabric: Fabric) -> tuple[int, float]:
     def chain(bits: int) -> tuple[int, float]:
-        if bits <= 2:
+        if bits <= GATE_BITS:
             return max(bits, 0), fabric.lut_ns
         return fabric.chain(bits), fabric.chain_ns + bits * fabric.carry_ns
 
@@ -72,8 +84,12 @@ def _price(nodes: Sequence[n.Node], node: n.Node, fabric: Fabric) -> tuple[int, 
         case n.Add() if not is_wiring(nodes, node):
             bits = node.width - node.shift
             return chain(bits + (len(args) == 3 and bits > 2))
+        case n.Invert() if not fabric.needs_inverters and is_chain(nodes, args[0]):
+            return node.width, fabric.lut_ns
         case n.Offset():
             bits = node.width - trailing_zeros(node.constant)
+            if bits == 1:  # An inverter.
+                return 0, 0.0
             return (max(bits, 0), fabric.lut_ns) if bits <= fabric.lut_inputs else chain(bits)
         case n.Clamp():
             ends = (_compared_bits(args[0], end) for end in (node.low, node.high + 1))
@@ -87,7 +103,7 @@ def _price(nodes: Sequence[n.Node], node: n.Node, fabric: Fabric) -> tuple[int, 
         case n.Compare():
             bits = max(a.width for a in args)
             luts, time = chain(bits + 1)
-            return luts + bits * (fabric is FABRICS["ice40"]), time
+            return luts + bits * fabric.needs_inverters, time
         case n.Select():
             return node.width, fabric.lut_ns
         case n.Lookup() if (bits := sum(a.width for a in args)) > 1:
@@ -105,5 +121,6 @@ def delay(nodes: Sequence[n.Node], node: n.Node, family: Family) -> float:
     return _price(nodes, node, FABRICS[family])[1]
 
 
-def cells(nodes: Sequence[n.Node], outputs: Sequence[int], family: Family) -> int:
+def cells(nodes: Sequence[n.Node], family: Family) -> int:
+    """The logic cells, other than inverters."""
     return sum(_price(nodes, node, FABRICS[family])[0] for node in nodes)

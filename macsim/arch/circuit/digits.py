@@ -16,3 +16,8 @@ def signed_digits(number: int) -> Iterator[tuple[int, int]]:
             yield shift, sign
             number -= sign
         number, shift = number >> 1, shift + 1
+
+
+def digit_count(number: int) -> int:
+    """How many pairs `signed_digits` gives."""
+    return (3 * number ^ number).bit_count()

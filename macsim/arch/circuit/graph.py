@@ -24,6 +24,7 @@ from macsim.arch.circuit.nodes import (
     Shift,
     Wrap,
 )
+from macsim.arch.circuit.polarity import count_inverters
 from macsim.arch.devices import Family
 from macsim.fixed import Format
 
@@ -233,7 +234,10 @@ class Circuit:
 
     def cells(self, family: Family) -> int:
         """An estimate of the logic cells, with no registers."""
-        return cost.cells(self.nodes, self.outputs, family)
+        inverters = cost.FABRICS[family].needs_inverters and count_inverters(
+            self.nodes, self.outputs
+        )
+        return cost.cells(self.nodes, family) + inverters
 
     def delay(self, index: int, family: Family) -> float:
         """An estimate of the nanoseconds through one node, routing included."""
