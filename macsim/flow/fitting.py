@@ -11,6 +11,7 @@ from macsim.arch.area import Estimate, describe_area, estimate_area
 from macsim.arch.devices import DEVICES, RESOURCE_NAMES, Device, Resources, parse_device
 from macsim.arch.fitting import widened
 from macsim.arch.spec import Dataflow
+from macsim.arch.unrolled_size import default_stages
 from macsim.errors import CheckFailed, MacsimError
 from macsim.network import IntegerNetwork
 
@@ -24,6 +25,7 @@ NEAR = 0.95
 _SIDES = (2, 4, 8, 16, 32)
 _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 _MOST_MULTIPLIERS = 4096
+_BLOCKS_IN_LARGE_RAM = 64
 
 
 def _lane_counts(network: IntegerNetwork) -> list[int]:
@@ -67,36 +69,55 @@ class _Search:
     def keeps_up(self, estimate: Estimate) -> bool:
         return estimate.mhz >= (self.clock or 0)
 
+    def unrolled(self) -> list[Estimate]:
+        """The usual pipeline, and shorter ones, which have fewer registers."""
+        if self.loadable:
+            return []
+        if self.clock:  # A pipeline that cannot reach its clock is refused, so none is offered.
+            one = estimate_area(self.network, Unrolled(clock=self.clock), self.device)
+            return [one] * self.keeps_up(one)
+        found = [estimate_area(self.network, Unrolled(), self.device)]
+        stages = default_stages(self.network)
+        while (stages := stages // 2) and self.excess(found[-1]) and self.near(found[-1]):
+            found.append(estimate_area(self.network, Unrolled(stages), self.device))
+        return found
+
+    def near(self, estimate: Estimate) -> bool:
+        return estimate.resources.logic_cells < 1.5 * self.device.resources.logic_cells
+
+    def overflows(self, estimate: Estimate) -> bool:
+        """Whether its memories are so far beyond the device's that no other shape can help."""
+        has = self.device.resources
+        large = _BLOCKS_IN_LARGE_RAM * has.large_rams * self.loadable
+        return estimate.resources.block_rams > 2 * (has.block_rams + large)
+
     def estimates(self) -> list[Estimate]:
-        """Every candidate that might win, and the smallest of each run."""
-        found, best = [], 0.0
-        if not self.loadable:
-            with suppress(MacsimError):
-                found.append(estimate_area(self.network, Unrolled(clock=self.clock), self.device))
-                if not self.excess(found[0]) and self.keeps_up(found[0]):
-                    best = self.rate(found[0])
+        """Every candidate that might win or come nearest."""
+        smallest = estimate_area(self.network, Vector(1), self.device, loadable=self.loadable)
+        found = [smallest, *self.unrolled()]
+        if self.overflows(smallest):
+            return found
         network = widened(self.network) if self.loadable else self.network
-        refusal, quickest = None, 0.0
+        best = max((self.rate(one) for one in found if self.serves(one)), default=0.0)
+        # No MAC unit runs faster than the smallest, since it holds the same paths.
+        quickest = min(smallest.mhz, self.clock or math.inf)
         for ladder in _ladders(network):
             for arch in ladder:
                 try:
                     cycles = schedule_for(network, arch).cycles_per_row
-                except MacsimError as error:
-                    refusal = refusal or error
+                except MacsimError:  # It would add in an order that changes the sums.
                     break
-                if quickest and min(quickest, self.clock or math.inf) / cycles < NEAR * best:
+                if quickest / cycles < NEAR * best:
                     continue
                 one = estimate_area(self.network, arch, self.device, loadable=self.loadable)
                 found.append(one)
-                quickest = max(quickest, one.mhz)
-                if "logic_cells" not in (over := self.excess(one)):
-                    if not over and self.keeps_up(one):
-                        best = max(best, self.rate(one))
-                elif one.resources.logic_cells > self.device.resources.logic_cells:
+                best = max(best, self.rate(one) * self.serves(one))
+                if one.resources.logic_cells > self.device.resources.logic_cells:
                     break
-        if refusal and not found:
-            raise refusal
         return found
+
+    def serves(self, estimate: Estimate) -> bool:
+        return self.keeps_up(estimate) and not self.excess(estimate)
 
     def best(self, estimates: list[Estimate]) -> Estimate | None:
         """If none is expected to reach the clock, synthesis is left to judge the nearest."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from macsim.arch.area.bill import Bill, index_bits
-from macsim.arch.area.memories import ram, stored
+from macsim.arch.area.memories import loaded, ram, rom
 from macsim.arch.area.multipliers import product
 from macsim.arch.area.output import output_unit, reducer
 from macsim.arch.contents import Span
@@ -158,24 +158,30 @@ def engine_parts(
     schedule: VectorSchedule | SystolicSchedule, device: Device, loadable: bool
 ) -> Parts:
     parts: Parts = defaultdict(lambda: Bill(device))
-    memories, weights = Memories.of(schedule, loadable), parts["weights"]
-    shares = [stored(weights, one, loadable) for one in memories.weights.memories]
-    weights.counters(*(one.depth for one in memories.weights.memories))
-    for one in memories.weights.memories[1:]:
-        weights.add("selectors", len(one.fields) * schedule.datapath.w.bits)
-    biases = stored(parts["biases"], memories.biases, loadable)
-    parts["biases"].counters(memories.biases.depth if biases else 0)
+    memories, reduction = Memories.of(schedule, loadable), schedule.reduction
+    head, weights = type(reduction).__name__.lower(), memories.weights.memories
+    homes = {one.name: "weights" for one in weights} | {"biases": "biases", "softmax": head}
+    stored = [(parts[homes.get(one.name, "output stage")], one) for one in memories.all]
+    if loadable:
+        loaded(stored, device)
+    shares = {one.name: 1.0 if loadable else rom(bill, one) for bill, one in stored}
+    parts["weights"].counters(*(one.depth for one in weights))
+    for one in weights[1:]:
+        parts["weights"].add("selectors", len(one.fields) * schedule.datapath.w.bits)
+    parts["biases"].counters(memories.biases.depth if shares["biases"] else 0)
+
     if isinstance(schedule, VectorSchedule):
-        _vector(parts, schedule, max(shares), biases)
+        _vector(parts, schedule, max(shares[one.name] for one in weights), shares["biases"])
         skew = 0
     else:
-        _systolic(parts, schedule, biases)
+        _systolic(parts, schedule, shares["biases"])
         skew = schedule.skew
     for unit, table in zip(schedule.units, memories.units, strict=True):
-        output_unit(parts["output stage"], unit, table, loadable, schedule.batch, skew)
-    if schedule.reduction:
-        name = type(schedule.reduction).__name__.lower()
-        reducer(parts[name], schedule.reduction, covering(schedule.layers[-1].formats[-1:]).bits)
+        share = shares.get(table.name, 0)
+        output_unit(parts["output stage"], unit, table, share, schedule.batch, skew)
+    if reduction:
+        scores = covering(schedule.layers[-1].formats[-1:])
+        reducer(parts[head], reduction, scores.bits, memories.head)
     skid = schedule.network.output.format.bits + 2
     parts["buffers"].add("gates", skid)
     parts["buffers"].registers(skid)

@@ -55,7 +55,9 @@ def counted(
     if isinstance(arch, Unrolled):
         from macsim.arch.area.unrolled import unrolled_parts
 
-        return unrolled_parts(network, arch.on(device), device), 1, (0, 0)
+        arch = arch.on(device)
+        period = arch.clock and 900 / arch.clock / arch.slowdown - _REGISTER_NS[device.family]
+        return unrolled_parts(network, arch, device, period), 1, (0, 0)
     schedule = schedule_for(widened(network) if loadable else network, arch)
     parts = engine_parts(schedule, device, loadable)
     parts["control"].path(_CONTROL_TABLES)

@@ -1,12 +1,13 @@
 """Where Yosys puts a memory. It takes the cheapest of logic and each kind of RAM, by its prices."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from macsim.arch.area.bill import Bill, Kind, index_bits
 from macsim.arch.contents import Contents
-from macsim.arch.devices import Family
+from macsim.arch.devices import Device, Family
 
 
 class Ram(NamedTuple):
@@ -44,7 +45,7 @@ class Placing(NamedTuple):
     banks: int  #: that are read side by side, of which a multiplexer takes one
 
 
-def _cheapest(rams: tuple[Ram, ...], depth: int, width: int, enables: int) -> Placing:
+def _cheapest(rams: Sequence[Ram], depth: int, width: int, enables: int) -> Placing:
     placings = []
     for ram in rams:
         for words, bits in ram.shapes:
@@ -65,71 +66,80 @@ def _place(bill: Bill, placing: Placing, width: int) -> None:
         bill.registers(index_bits(placing.banks))
 
 
-def ram(bill: Bill, depth: int, width: int, enables: int = 1, copies: int = 1) -> None:
-    """A memory with a port to write and one to read. Its `copies` share their addresses."""
-    depth, one = max(depth, 2), bill.empty()
-    placing = _cheapest(_RAMS[bill.family], depth, width, enables)
-    # These block RAMs do not say what is read from a word that is being written, so Yosys delays
-    # each write and passes it round the block.
-    bypassed = placing.ram.kind == "block_rams" and bill.family != "xc7"
-    if placing.price + 2 + 12 * bypassed >= depth * width:
-        one.registers(depth * width)
-        one.add("selectors", (depth - 1) * width, width)
-        one.add("gates", depth * enables)
+def _written(bill: Bill, placing: Placing, depth: int, width: int, enables: int) -> None:
+    if placing.price < depth * width:
+        _place(bill, placing, width)
+        bill.add("gates", placing.banks * enables * (placing.banks > 1))
     else:
-        _place(one, placing, width)
-        one.add("gates", placing.banks * enables * (placing.banks > 1))
-        if bypassed:
-            one.registers(width + width // enables + 2 * enables)
-            one.add("gates", width + enables)
-            bill.registers(index_bits(depth))
-            bill.add("gates", index_bits(depth))
+        bill.registers(depth * width)
+        bill.add("selectors", (depth - 1) * width, width)
+        bill.add("gates", depth * enables)
+
+
+def ram(bill: Bill, depth: int, width: int, enables: int = 1, copies: int = 1) -> None:
+    """A memory with a port to write and one to read."""
+    depth, one = max(depth, 2), bill.empty()
+    _written(one, _cheapest(_RAMS[bill.family], depth, width, enables), depth, width, enables)
     bill.include(one, copies)
 
 
-def _changing_bits(contents: Contents) -> list[int]:
-    """For each field, a mask of the bits that are not the same in every word."""
+def _changing_bits(contents: Contents) -> int:
+    """How many bits are not the same in every word."""
     words = contents.words
     masks = np.bitwise_or.reduce(words ^ words[0], axis=0).tolist()
-    pairs = zip(masks, contents.fields, strict=True)
-    return [int(mask != 0) if span.bipolar else mask & (1 << span.bits) - 1 for mask, span in pairs]
+    return sum(
+        mask != 0 if span.bipolar else (mask & (1 << span.bits) - 1).bit_count()
+        for mask, span in zip(masks, contents.fields, strict=True)
+    )
 
 
-def _distinct_bits(contents: Contents, masks: list[int]) -> int:
+def _distinct_bits(contents: Contents) -> int:
     """Columns of bits that are equal share their logic and their register."""
-    bits = np.unpackbits(contents.packed(), axis=1, count=contents.width, bitorder="little")
-    columns = {column.tobytes() for column in bits.T[bits.min(axis=0) != bits.max(axis=0)]}
-    return len(columns) if any(masks) else 0
+    words = contents.words
+    if words.dtype != object:
+        words = words.astype(np.int64)
+    words = np.where([span.bipolar for span in contents.fields], words > 0, words)
+    widths, columns = np.array([span.bits for span in contents.fields]), set()
+    for place in range(widths.max()):
+        bits = (words[:, widths > place] >> place & 1).astype(np.uint8).T
+        columns |= {column.tobytes() for column in bits}
+    return len(columns - {bytes([bit]) * contents.depth for bit in (0, 1)})
 
 
-def stored(bill: Bill, contents: Contents, loadable: bool = False) -> float:
-    """A ROM, or a RAM that the loader fills. Returns the share of its bits that need registers."""
-    depth, rams = max(contents.depth, 2), _RAMS[bill.family]
-    if loadable:
-        rams += (_LARGE,) * bool(bill.device.resources.large_rams)
-        for first in range(0, 8 * contents.word_bytes, _WORD_BITS):
-            width = min(8 * contents.word_bytes - first, _WORD_BITS)
-            _loaded(bill, rams, depth, width, min(contents.width - first, width))
-        return 1.0
-    masks = _changing_bits(contents)
-    if not (width := sum(mask.bit_count() for mask in masks)):
+def rom(bill: Bill, contents: Contents) -> float:
+    """Returns the share of its bits that later registers have to hold."""
+    if not (width := _changing_bits(contents)):
         return 0.0
-    placing = _cheapest(tuple(one for one in rams if one.kind != "circuit"), depth, width, 0)
-    if placing.price + 2 < depth * width * _ROM_PRICE[bill.family]:
+    depth, rams = contents.depth, [one for one in _RAMS[bill.family] if one.kind != "circuit"]
+    placing = _cheapest(rams, depth, width, 0)
+    if placing.price < depth * width * _ROM_PRICE[bill.family]:
         _place(bill, placing, width)
     else:
-        width = _distinct_bits(contents, masks)
+        width = _distinct_bits(contents)
         bill.add("gates" if depth <= 16 else "tables", width * max(depth / 16, 1), width)
     return width / contents.width
 
 
-def _loaded(bill: Bill, rams: tuple[Ram, ...], depth: int, width: int, read: int) -> None:
-    placing = _cheapest(rams, depth, width, width // 8)
-    bill.add("gates", index_bits(depth) + width // 8)
-    if placing.price + 2 < depth * width:
-        _place(bill, placing, read)
-        bill.add("gates", placing.banks * width // 8 * (placing.banks > 1))
-    else:
-        bill.registers(depth * read)
-        bill.add("selectors", (depth - 1) * read, read)
-        bill.add("gates", depth * width // 8)
+def loaded(memories: Sequence[tuple[Bill, Contents]], device: Device) -> None:
+    """RAMs that the loader fills. Large RAMs come first, unless that would take too many."""
+    banks = [
+        (bill, max(contents.depth, 2), min(contents.width - first, _WORD_BITS))
+        for bill, contents in memories
+        for first in range(0, contents.width, _WORD_BITS)
+    ]
+
+    def cheapest(rams: Sequence[Ram], depth: int, width: int) -> Placing:
+        return _cheapest(rams, depth, -(-width // 8) * 8, -(-width // 8))
+
+    rams, has = _RAMS[device.family], device.resources.large_rams
+    large = {
+        number: placing
+        for number, (_, depth, width) in enumerate(banks)
+        if (placing := cheapest([_LARGE], depth, width)).price < depth * -(-width // 8) * 8
+    }
+    if sum(placing.blocks for placing in large.values()) > has:
+        large, rams = {}, rams + (_LARGE,) * bool(has)
+    for number, (bill, depth, width) in enumerate(banks):
+        placing, enables = large.get(number) or cheapest(rams, depth, width), -(-width // 8)
+        bill.add("gates", index_bits(depth) + enables)
+        _written(bill, placing, depth, width, enables)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from macsim.arch.area.bill import Bill, Product
 from macsim.arch.area.dsps import blocks_for, choose
@@ -77,11 +78,16 @@ def _in_logic(bill: Bill, wide: int, rows: int) -> int:
     return 1 + max(_in_logic(bill, wide, rows // 2), _in_logic(bill, wide, rows - rows // 2))
 
 
+@lru_cache(256)
+def _chosen(wanted: tuple[tuple[Product, int], ...], blocks: int) -> tuple[Product, ...]:
+    return tuple(choose([one for one, count in wanted for _ in range(count)], blocks))
+
+
 def settle(bills: Iterable[Bill], blocks: int) -> tuple[int, int]:
     """Share out `blocks` DSP blocks. Returns how many multipliers got some, and how many none."""
     waiting = [(bill, *entry) for bill in bills for entry in bill.products.items()]
-    claims = [one for _, one, count in waiting for _ in range(min(count, blocks))]
-    chosen = Counter(choose(claims, blocks))
+    wanted = tuple((one, min(count, blocks)) for _, one, count in waiting)
+    chosen = Counter(_chosen(wanted, blocks))
     placed = chosen.total()
     for bill, one, count in waiting:
         served = min(count, chosen[one])

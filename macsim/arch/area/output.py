@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from macsim.arch.area.bill import Bill, index_bits
-from macsim.arch.area.memories import ram, stored
+from macsim.arch.area.memories import ram, rom
 from macsim.arch.area.multipliers import long_product, multiplier
 from macsim.arch.contents import Columns, Span
 from macsim.arch.datapath import covering
@@ -75,7 +75,7 @@ def look_up(bill: Bill, tables: Sequence[Table], given: int) -> None:
     rows = [row + [0] * (degree - t.degree) for t in tables for row in t.coefficients.tolist()]
     columns = Columns.exact("", {str(k): [row[k] for row in rows] for k in range(degree + 1)})
     if contents := columns.contents:
-        stored(bill, contents)
+        rom(bill, contents)
     position = index_bits(max(one.size for one in tables))
     bill.add("gates", position * len(tables) + given / 3)
     widths = [span.bits for span in columns.spans.values()]
@@ -91,12 +91,14 @@ def look_up(bill: Bill, tables: Sequence[Table], given: int) -> None:
 
 
 def output_unit(
-    bill: Bill, unit: Unit, table: Columns, loadable: bool, lanes: int = 1, skew: int = 0
+    bill: Bill, unit: Unit, table: Columns, share: float, lanes: int, skew: int
 ) -> None:
-    """`unit` for each of `lanes` lanes, each `skew` clocks behind the one before."""
-    lane, shared, share = bill.empty(), bill.empty(), 1.0
+    """`unit` for each of `lanes` lanes, each `skew` clocks behind the one before.
+
+    Only a `share` of the parameters' bits need registers. The others are constant, or copies.
+    """
+    lane, shared = bill.empty(), bill.empty()
     if contents := table.contents:
-        share = stored(bill, contents, loadable)
         bill.counters(contents.depth, 2)
         # The lanes' delays of a parameter are all taps of one line.
         bill.registers(share * contents.width * skew * (lanes - 1))
@@ -118,12 +120,11 @@ def output_unit(
     bill.include(lane, lanes)
     bill.include(shared, 1)
     if skew:
-        logic = {kind: shared.counts[kind] for kind in ("gates", "adders")}
-        for kind, count in logic.items():
-            bill.add(kind, count * (lanes - 1), count * (lanes - 1) * 2 / 3)  # type: ignore[arg-type]
+        for kind in ("gates", "adders"):
+            bill.add(kind, (count := shared.counts[kind] * (lanes - 1)), count * 2 / 3)
 
 
-def _softmax(bill: Bill, stage: Softmax, bits: int) -> None:
+def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
     weight, place = stage.weight_bits, index_bits(stage.inputs)
     total, clocks = weight + place, table_latency(stage.table.degree)
     bill.counters(*[stage.inputs] * 3)
@@ -134,14 +135,16 @@ def _softmax(bill: Bill, stage: Softmax, bits: int) -> None:
     if stage.with_class:
         bill.registers(place, clocks + stage.bits + 12)
 
-    distance = stage.furthest.bit_length()
-    scaled = (stage.furthest * stage.multiplier).bit_length()
+    furthest, slope, shift = (scale.spans[key] for key in ("furthest", "multiplier", "shift"))
+    distance, scaled = furthest.bits, furthest.bits + slope.bits
+    bill.registers(sum(map(_varying, scale.spans.values())))
     bill.adder(bits + 1, held=False)
-    bill.add("comparators", bits)
+    bill.add("comparators" if _varying(furthest) else "gates", bits)
     bill.add("gates", distance, distance)
-    if stage.multiplier.bit_count() > 1:
-        multiplier(bill, distance, stage.multiplier.bit_length(), scaled)
-    bill.adder(max(scaled - stage.shift, 0) + 1)
+    if _varying(slope) or slope.low.bit_count() > 1:
+        multiplier(bill, distance, slope.bits, scaled)
+    bill.add("selectors", scaled * _varying(shift))
+    bill.adder(max(scaled - shift.low, 0) + 1)
     look_up(bill, [stage.table], 0)
     bill.add("flip_flops", stage.table.output.format.bits)
     bill.registers(weight.bit_length(), clocks)
@@ -160,11 +163,11 @@ def _softmax(bill: Bill, stage: Softmax, bits: int) -> None:
     bill.path(2, total)
 
 
-def reducer(bill: Bill, stage: Reduction, bits: int) -> None:
+def reducer(bill: Bill, stage: Reduction, bits: int, scale: Columns) -> None:
     """An argmax or a softmax of codes of `bits` bits."""
     bill.counters(stage.inputs)
     bill.add("comparators", bits)
     bill.registers(bits + index_bits(stage.inputs) + 1)
     bill.path(3, bits)
     if not isinstance(stage, Argmax):
-        _softmax(bill, stage, bits)
+        _softmax(bill, stage, bits, scale)

@@ -1,14 +1,181 @@
-"""Unrolled networks."""
+"""An unrolled network, stage by stage, without the search for its adders.
+
+Thresholds, tables and argmax need no search, so a sample of each is really built, and scaled up.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
 
 from macsim.arch.area.bill import Bill
-from macsim.arch.devices import Device
+from macsim.arch.circuit import estimate_cells, signed_digits
+from macsim.arch.circuit.cost import FABRICS, Fabric
+from macsim.arch.devices import Device, Family
 from macsim.arch.spec import Unrolled
-from macsim.arch.unrolled_size import rough_cells
-from macsim.network import IntegerNetwork
+from macsim.arch.unrolled_size import default_stages
+from macsim.arch.unrolled_stages import lower_network, rule_of
+from macsim.fixed import Encoding, Format
+from macsim.network import (
+    Argmax,
+    IntegerNetwork,
+    MacStage,
+    Requantize,
+    Softmax,
+    Stage,
+    Table,
+    Thresholds,
+)
+
+_SAMPLES = 8
+#: The share of a clock's period that a balanced stage's logic fills, on average.
+_BALANCE = 0.8
+#: The share of flip-flops that have no look-up table of their own before them.
+_LONE = 0.35
 
 
-def unrolled_parts(network: IntegerNetwork, arch: Unrolled, device: Device) -> dict[str, Bill]:
-    bill, cells = Bill(device), rough_cells(network, device.family)
-    bill.add("circuit", cells, cells / 2 * (arch.stages != 0))
-    bill.path(0, 12, 12)
-    return {"logic": bill}
+class Logic(NamedTuple):
+    """One stage with no registers. Times are nanoseconds."""
+
+    cells: float
+    delay: float  #: from its inputs to its outputs
+    step: float  #: its slowest adder or table, which no register can cut
+    across: float  #: the bits that a cut through it meets, apart from a sum's many terms
+    terms: float = 0  #: the bits that leave the first level of its sums' trees
+
+
+def _adding(fabric: Fabric, bits: float) -> float:
+    return fabric.chain_ns + bits * fabric.carry_ns
+
+
+def _sums(stage: MacStage, family: Family) -> Logic:
+    fabric, rule, x = FABRICS[family], rule_of(stage), stage.mac.x
+    weights, bits = stage.weights, stage.output.format.bits
+    cells, step = estimate_cells(weights, x, family), _adding(fabric, bits - 1)
+    sample = weights[:, :: -(-weights.shape[1] // _SAMPLES)]
+    size = np.abs(sample.astype(np.int64))
+    digits = int(np.bitwise_count(3 * size ^ size).sum(axis=0).max())
+    levels = math.log2(digits + 1) + 1
+    delay, across = levels * _adding(fabric, (bits + x.bits) / 2), weights.shape[1] * bits
+    if rule.shift <= 0 and not rule.saturates:
+        return Logic(cells, delay, step, across, cells / 2)
+    # Each product is made, rounded and added on its own.
+    products = int(np.count_nonzero(weights))
+    rounding = (rule.shift > 0 and rule.rounding != "floor") * (x.bits + stage.mac.w.bits)
+    cells += products * (rounding + rule.saturates * (bits + 3))
+    if rule.saturates:
+        delay += stage.inputs * (step + 2 * fabric.lut_ns)
+        across += products * bits // 4
+    return Logic(cells, delay, step, across, cells / 4)
+
+
+def _scaling(slope: int, bits: int, fabric: Fabric) -> tuple[int, float]:
+    """The cells and the delay for a code of `bits` bits times a constant."""
+    digits = len(list(signed_digits(slope)))
+    adders = max(digits - 1 - digits // 6, 0)  # A long constant repeats itself.
+    return adders * fabric.chain(bits + 2), adders.bit_length() * _adding(fabric, bits + 2)
+
+
+def _requantizing(stage: Requantize, given: Format, family: Family) -> Logic:
+    fabric, bits, cells, delay = FABRICS[family], stage.output.format.bits, 0.0, 0.0
+    channels = range(0, stage.inputs, -(-stage.inputs // (8 * _SAMPLES)))
+    for channel in channels:
+        above, below = int(stage.multiplier[channel]), int(stage.negative_multiplier[channel])
+        rectifies = stage.low[channel] >= stage.output.zero_point[channel]
+        slopes = {above} if rectifies else {above, below}
+        kept = max(given.bits + above.bit_length() - int(stage.shift[channel]), bits)
+        for slope in slopes:
+            adders, time = _scaling(slope, given.bits, fabric)
+            cells += adders + bool(adders) * fabric.chain(kept + 2)
+            delay = max(delay, time + bool(adders) * _adding(fabric, kept))
+        cells += (len(slopes) - 1) * kept + bits + (kept - bits) / 3 + 1
+        cells += (stage.rounding == "half_even") * min(int(stage.shift[channel]), given.bits) / 3
+    across = stage.inputs * given.bits * (1.5 if delay else 0.75)
+    step = _adding(fabric, given.bits + 2) if delay else 2 * fabric.lut_ns
+    return Logic(cells * stage.inputs / len(channels), delay + 3 * fabric.lut_ns, step, across)
+
+
+def _built(stage: Stage, given: Format, family: Family, inputs: int) -> Logic:
+    """`stage`, which is a sample, as if it had `inputs` inputs."""
+    network = IntegerNetwork(Encoding(given, channels=stage.inputs), [stage])
+    circuit = lower_network(network, family, pipelined=False)
+    steps, ends = [circuit.delay(index, family) for index in range(len(circuit))], [0.0]
+    for step, node in zip(steps, circuit.nodes, strict=True):
+        ends.append(step + max((ends[a + 1] for a in node.args), default=0.0))
+    cells = circuit.cells(family) * inputs / stage.inputs
+    return Logic(cells, max(ends), max(steps), inputs * given.bits)
+
+
+def _table(stage: Table, given: Format, family: Family, inputs: int) -> Logic:
+    one = Table(stage.coefficients, stage.shift, stage.guard, Encoding(stage.output.format))
+    return _built(one, given, family, inputs)
+
+
+def _largest(inputs: int, given: Format, family: Family) -> Logic:
+    sample = Argmax(min(inputs, 2 * _SAMPLES))
+    logic = _built(sample, given, family, inputs)
+    deeper = math.log2(inputs) / math.log2(sample.inputs)
+    return logic._replace(delay=logic.delay * deeper, across=logic.across / 2)
+
+
+def _softmax(stage: Softmax, given: Format, family: Family) -> Logic:
+    fabric, count, weight = FABRICS[family], stage.inputs, stage.weight_bits
+    part = Format.covering(0, stage.table.size - 1)
+    top, table = _largest(count, given, family), _table(stage.table, part, family, count)
+    distance, total = min(stage.furthest.bit_length(), given.bits), weight + count.bit_length()
+    scaling, time = _scaling(stage.multiplier, distance, fabric)
+    each = fabric.chain(given.bits + 1) + distance + scaling + fabric.chain(distance)
+    each += weight * weight.bit_length() * 0.8 + fabric.chain(total)
+    each += (stage.bits + 2) * (fabric.chain(total + 1) + total) + 2 * stage.bits
+    step = _adding(fabric, total + 1)
+    delay = top.delay + table.delay + time + (stage.bits + 4 + count.bit_length()) * step
+    delay += (stage.bits + 6 + weight.bit_length()) * fabric.lut_ns
+    cells = top.cells + table.cells + count * each
+    return Logic(cells, delay, max(step, top.step, table.step), 1.5 * count * total)
+
+
+def _logic(stage: Stage, given: Format, family: Family) -> Logic:
+    match stage:
+        case MacStage():
+            return _sums(stage, family)
+        case Requantize():
+            return _requantizing(stage, given, family)
+        case Thresholds():
+            levels = stage.thresholds[:: -(-stage.inputs // _SAMPLES)]
+            sample = Thresholds(levels, Encoding(stage.output.format, channels=len(levels)))
+            return _built(sample, given, family, stage.inputs)
+        case Table():
+            return _table(stage, given, family, stage.inputs)
+        case Argmax():
+            return _largest(stage.inputs, given, family)
+    return _softmax(stage, given, family)
+
+
+def unrolled_parts(
+    network: IntegerNetwork, arch: Unrolled, device: Device, period: float | None
+) -> dict[str, Bill]:
+    """`period` is the nanoseconds of logic that a stage may take, if `arch` aims at a clock."""
+    given = [network.input, *(stage.output for stage in network.stages)]
+    parts, logic, name = {}, [], "input"
+    for stage, encoding in zip(network.stages, given, strict=False):
+        logic.append(_logic(stage, encoding.format, device.family))
+        name = f"layer {stage.name}" if isinstance(stage, MacStage) else name
+        key = type(stage).__name__.lower() if isinstance(stage, Argmax | Softmax) else name
+        parts.setdefault(key, Bill(device)).add("circuit", logic[-1].cells)
+
+    delay, step = sum(one.delay for one in logic), max(one.step for one in logic)
+    if (stages := arch.stages) is None:
+        stages = default_stages(network)
+        if period is not None:
+            stages = math.ceil(delay / (_BALANCE * max(period, step)))
+    parts["registers"] = registers = Bill(device)
+    registers.delay = delay if stages <= 1 else max(delay / (_BALANCE * stages), step)
+    if stages:
+        bits = float(network.outputs * network.output.format.bits + stages)
+        for one in logic:
+            cuts = (stages - 1) * one.delay / delay if delay else 0
+            # The terms halve at each level of a tree, so the first cut meets the most.
+            levels = min(max(registers.delay / max(one.step, 0.1), 1), 32)
+            bits += cuts * one.across + 2 * one.terms / (2**levels - 1) * min(cuts, 1)
+        registers.add("lone", _LONE * bits, bits)
+    return parts
