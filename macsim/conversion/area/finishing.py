@@ -82,8 +82,8 @@ def _input(job: Job, student: Student, price: float) -> Encoding:
     if job.input is not None:
         return Encoding(job.input, channels=job.model.inputs)
     emphasis, bit = _stakes(student, job.x, job.lesson, price)
-    x = job.x[: len(emphasis)]
-    return input_encoding(x, emphasis, bit.sum(), job.calibration, job.most[0], job.power_of_two)
+    x, grid = job.x[: len(emphasis)], job.calibration.grids[-1]
+    return input_encoding(x, emphasis, bit.sum(), grid, job.most[0], job.power_of_two)
 
 
 def _dense(

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from macsim.conversion.arithmetic import rounded_up
-from macsim.conversion.calibration import Calibration
 from macsim.conversion.requantizing import worst_error
 from macsim.conversion.smooth import LEAST_BITS, MOST_BITS, squash
 from macsim.fixed import Encoding, Format
@@ -20,11 +19,10 @@ After = tuple[tuple[ChannelStage, ...], Approximation]
 
 
 def input_encoding(
-    x: Values, emphasis: Values, bit: float, calibration: Calibration, most: int, shifts: bool
+    x: Values, emphasis: Values, bit: float, grid: Values, most: int, shifts: bool
 ) -> Encoding:
     """The best for the rows `x`, where a squared error costs `emphasis` and a bit costs `bit`."""
-    low, high = calibration.inputs
-    mean, grid = x.mean(axis=0), calibration.grids[-1]
+    low, high, mean = x.min(axis=0), x.max(axis=0), x.mean(axis=0)
     channels, best = np.arange(len(low)), []
     for bits in range(1, most + 1):
         top = 2**bits - 1
