@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from macsim.arch import Schedule
 from macsim.arch.contents import Contents
-from macsim.hdl.pipeline import choose, counter, index_signal, register, wire
+from macsim.hdl.pipeline import choose, counter_to_last, index_signal, register, wire
 
 
 class Loader(wiring.Component):
@@ -98,9 +98,9 @@ class Loader(wiring.Component):
             self.i.ready.eq(self.o.ready & admits),
         ]
         passing = wire(m, self.i.valid & self.i.ready, "passing")
-        beat = counter(m, schedule.input_beats, passing, "beat")
+        _, last_beat = counter_to_last(m, schedule.input_beats, passing, "beat")
         with m.If(passing):
-            m.d.sync += between.eq(beat == schedule.input_beats - 1)
+            m.d.sync += between.eq(last_beat)
         # Each row under way has a place in a buffer, or a stage of the pipeline, to itself.
         rows = Signal(range(3 * schedule.latency + 4 * schedule.batch), name="rows")
         left = register(m, self.row_left, "left", reset=True)

@@ -73,3 +73,12 @@ def counter(m: Module, count: int, step: Value, name: str) -> Signal:
     with m.If(step):
         m.d.sync += signal.eq(Mux(signal == count - 1, 0, signal + 1))
     return signal
+
+
+def counter_to_last(m: Module, count: int, step: Value, name: str) -> tuple[Signal, Signal]:
+    """A `counter`, and a register that is high while it is at `count - 1`."""
+    signal, last = index_signal(count, name), Signal(name=f"{name}_is_last", init=count == 1)
+    if count > 1:
+        with m.If(step):
+            m.d.sync += [signal.eq(Mux(last, 0, signal + 1)), last.eq(signal == count - 2)]
+    return signal, last

@@ -6,7 +6,7 @@ above the output's range only say that it is beyond a clamp.
 
 from collections.abc import Mapping, Sequence
 
-from amaranth.hdl import Cat, Const, Module, Mux, Value, signed
+from amaranth.hdl import Cat, Const, Module, Mux, Value, signed, unsigned
 
 from macsim.arch.contents import Span
 from macsim.fixed import Format, Rounding
@@ -27,11 +27,12 @@ def _rounds_up(rounding: Rounding, rest: Value, half: Value, odd: Value, negativ
 
 def _dropped(m: Module, shift: Value, span: Span) -> Value:
     """A clock after `shift`, a bit for each place up to its longest: whether that is dropped."""
-    places = Cat(shift > place for place in range(span.low, span.high))
-    return Cat(
-        Const((1 << span.low) - 1, span.low),
-        register(m, places, "dropped") if len(places) else places,
-    )
+    always = Const((1 << span.low) - 1, span.low)
+    if span.low == span.high:
+        return always
+    masks = [(1 << max(places - span.low, 0)) - 1 for places in range(1 << len(shift))]
+    further = truth_table(shift, masks, unsigned(span.high - span.low))
+    return Cat(always, register(m, further, "dropped"))
 
 
 def requantize(

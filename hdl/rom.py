@@ -59,8 +59,35 @@ def read_words(
     return [_field(word[start : start + field.bits], field) for field, start in pairs]
 
 
+def _ahead(m: Module, contents: Contents, step: Value) -> tuple[Value, Value]:
+    """An address and an enable that have the next word out on the clock of its `step` already.
+
+    No step may come on the first clock after a reset.
+    """
+    primed = Signal(name=f"{contents.name}_primed")
+    m.d.sync += primed.eq(1)
+    fetch = wire(m, step | ~primed, f"{contents.name}_fetch")
+    return counter(m, contents.depth, fetch, f"{contents.name}_address"), fetch
+
+
+def _read_banks(m: Module, contents: Contents, step: Value) -> list[Value]:
+    """Block RAM answers too late in a clock to pass a selector, so each bank has a register."""
+    banks, (address, fetch) = contents.banks(), _ahead(m, contents, step)
+    bits, words = banks[0].depth.bit_length() - 1, []
+    for bank in banks:
+        fields = read_words(m, bank, address[:bits], en=fetch)
+        words.append([register(m, one, f"{bank.name}_field{k}") for k, one in enumerate(fields)])
+    number = Signal(len(address) - bits, name=f"{contents.name}_bank", reset_less=True)
+    with m.If(fetch):
+        m.d.sync += number.eq(address[bits:])
+    chosen = register(m, number, f"{contents.name}_chosen")
+    return [choose(chosen, options) for options in zip(*words, strict=True)]
+
+
 def read_in_turn(m: Module, contents: Contents, step: Value, loader: Loader | None) -> list[Value]:
     """The next word's fields, a clock after each `step`. The first word follows the last."""
+    if loader is None and len(contents.banks()) > 1:
+        return _read_banks(m, contents, step)
     address = counter(m, contents.depth, step, f"{contents.name}_address")
     return read_words(m, contents, address, loader)
 
@@ -92,14 +119,8 @@ def read_table(m: Module, table: Columns, address: Value) -> dict[str, Value]:
 
 
 def read_ahead(m: Module, table: Columns, step: Value, loader: Loader | None) -> dict[str, Value]:
-    """Each column's next entry, which is there on the clock of its `step` already.
-
-    That leaves a clock to register it. No step may come on the first clock after a reset.
-    """
+    """Each column's next entry, on the clock of its `step`, which leaves a clock to register it."""
     if not (contents := table.contents):
         return _entries(table, [])
-    primed = Signal(name="primed")
-    m.d.sync += primed.eq(1)
-    fetch = wire(m, step | ~primed, "fetch")
-    address = counter(m, contents.depth, fetch, "neuron")
+    address, fetch = _ahead(m, contents, step)
     return _entries(table, read_words(m, contents, address, loader, fetch))

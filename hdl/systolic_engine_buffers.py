@@ -5,13 +5,13 @@ Both buffers have a bank for each lane, and two halves: one in use by the array,
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Shape, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Shape, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from macsim.arch.batches import BatchFlow
 from macsim.hdl.memories import ram
-from macsim.hdl.pipeline import choose, counter, index_signal, named, wire
+from macsim.hdl.pipeline import choose, counter, counter_to_last, index_signal, named, wire
 
 
 def bank(m: Module, name: str, shape: Shape, depth: int) -> tuple[Any, Any]:
@@ -74,8 +74,8 @@ class InputBanks(wiring.Component):
         """Write each beat to its bank, and return whether it ends a row."""
         lanes, beats = self._flow.batch, self._flow.beats
         taken = wire(m, self.i.valid & self.i.ready, "taken")
-        element = counter(m, beats, taken, "element")
-        whole = wire(m, taken & (element == beats - 1), "whole")
+        element, last = counter_to_last(m, beats, taken, "element")
+        whole = wire(m, taken & last, "whole")
         lane = counter(m, lanes, whole, "write_lane")
         half = counter(m, 2, whole & (lane == lanes - 1), "write_half")
         address = wire(m, element + Mux(half, beats, 0), "write_address")
@@ -93,28 +93,37 @@ class InputBanks(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         lanes, whole = self._flow.batch, self._deal(m)
-        held = Signal(range(2 * lanes + 1))  # Whole rows that are not released,
-        waiting = Signal.like(held)  # and those of them that have not started.
-        first = index_signal(lanes, "first_lane")
-        full = wire(m, first + waiting >= lanes, "full")
-        rows = wire(m, Mux(full, lanes - first, waiting), "rows", Shape.cast(range(lanes + 1)))
+        held = Signal(range(2 * lanes + 1))  # Whole rows that are not released.
+        # Those that have not started are in the lanes from `first` up to `end`, which counts on.
+        first, end = index_signal(lanes, "first_lane"), Signal(range(3 * lanes + 1))
+        waiting, full = Signal(name="waiting"), Signal(name="full")
+        stop = Mux(full, lanes, end)
+        rows = wire(m, stop - first, "rows", Shape.cast(range(lanes + 1)))
 
         newest, oldest = counter(m, 2, self.start, "newest"), counter(m, 2, self.release, "oldest")
-        mask = Cat((first <= lane) & (self.last_lane >= lane) for lane in range(lanes))
+        mask = Cat((first <= lane) & (end > lane) for lane in range(lanes))
         masks = _pair(m, mask, self.start, newest, "mask")
         released = choose(oldest, _pair(m, rows, self.start, newest, "rows"))
         m.d.comb += [
             self.i.ready.eq(held != 2 * lanes),
-            self.offered.eq((waiting != 0) & (full | ~self.i.valid)),
-            self.last_lane.eq(first + rows - 1),
+            self.offered.eq(waiting & (full | ~self.i.valid)),
+            self.last_lane.eq(stop - 1),
             *(used.eq(mask) for used, mask in zip(self.used, masks, strict=True)),
         ]
+
+        # The flags come late in a clock, so they only pick from results that are there already.
+        def reaches(lane: int) -> Value:
+            return Mux(whole, end >= lane - 1, end >= lane)
+
+        wraps, kept = self.start & full, Mux(self.release, held - released, held)
         m.d.sync += [
-            held.eq(held + whole - Mux(self.release, released, 0)),
-            waiting.eq(waiting + whole - Mux(self.start, rows, 0)),
+            held.eq(Mux(whole, kept + 1, kept)),
+            end.eq(Mux(wraps, Mux(whole, end - (lanes - 1), end - lanes), end + whole)),
+            full.eq(Mux(wraps, reaches(2 * lanes), reaches(lanes))),
+            waiting.eq(whole | Mux(self.start, end > lanes, waiting)),
         ]
         with m.If(self.start):
-            m.d.sync += [first.eq(Mux(full, 0, first + rows)), self.half.eq(self.half ^ full)]
+            m.d.sync += [first.eq(Mux(full, 0, end)), self.half.eq(self.half ^ full)]
         return m
 
 
@@ -165,20 +174,19 @@ class ResultBanks(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         flow = self._flow
-        taken, finished = Signal(range(3)), Signal(range(3))  # Halves.
+        taken, finished = Signal(2), Signal(2)  # A bit for each half that is.
         pause = index_signal(flow.pitch - flow.results + 1, "pause")
-        reading = wire(m, self.advance & (finished != 0) & (pause == 0), "reading")
-        neuron = counter(m, flow.results, reading, "neuron")
-        row_ends = wire(m, reading & (neuron == flow.results - 1), "row_ends")
+        reading = wire(m, self.advance & finished[0] & (pause == 0), "reading")
+        neuron, last = counter_to_last(m, flow.results, reading, "neuron")
+        row_ends = wire(m, reading & last, "row_ends")
         lane = counter(m, flow.batch, row_ends, "read_lane")
         ends = Signal(name="batch_ends")
         newest, half = counter(m, 2, self.start, "newest"), counter(m, 2, ends, "read_half")
         last_lane = choose(half, _pair(m, self.last_lane, self.start, newest, "last_lane"))
-        m.d.comb += [self.room.eq(taken != 2), ends.eq(row_ends & (lane == last_lane))]
-        m.d.sync += [
-            taken.eq(taken + self.start - ends),
-            finished.eq(finished + self.finish - ends),
-        ]
+        m.d.comb += [self.room.eq(~taken[1]), ends.eq(row_ends & (lane == last_lane))]
+        for count, gains in ((taken, self.start), (finished, self.finish)):
+            more, fewer = Cat(Const(1), count[0]), count[1]
+            m.d.sync += count.eq(Mux(gains == ends, count, Mux(gains, more, fewer)))
 
         address, codes = wire(m, neuron + Mux(half, flow.results, 0), "read_address"), []
         for number in range(flow.batch):

@@ -1,16 +1,24 @@
 """The systolic engine's control: one part feeds the array its folds, one collects their sums."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from macsim.arch.systolic_engine import FoldPlan, SystolicSchedule
+from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.hdl.codes import shape_of
 from macsim.hdl.output import neuron_signature
 from macsim.hdl.pipeline import choose, counter, index_signal, staggered, wire
+
+
+class _Place(NamedTuple):
+    """A fold: its layer, and whether it ends its pass, and its layer."""
+
+    layer: Value
+    last_fold: Value
+    final: Value
 
 
 class FoldSequencer(wiring.Component):
@@ -61,59 +69,102 @@ class FoldSequencer(wiring.Component):
         self.running = Signal(name="running")
         self.layer = index_signal(len(schedule.plans), "layer")
 
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        schedule, plans = self._schedule, self._schedule.plans
-        running, layer = self.running, self.layer
-
-        def now(of: Callable[[FoldPlan], int]) -> Value:
-            return choose(layer, [of(plan) for plan in plans])
-
-        beat = index_signal(max(max(p.period, p.last_period) for p in plans), "beat")
+    def _folds(self, m: Module, fold_ends: Value) -> tuple[_Place, _Place]:
+        """Step through the folds. Returns the present one, all in registers, and the next."""
+        plans, layer = self._schedule.plans, self.layer
+        last_fold = Signal(name="last_fold", init=plans[0].folds == 1)
+        last_pass = Signal(name="last_pass", init=plans[0].passes == 1)
+        final = Signal(name="final_fold", init=last_fold.init & last_pass.init)
         fold = index_signal(max(p.folds for p in plans), "fold")
         passes = index_signal(max(p.passes for p in plans), "passes")
-        element = index_signal(max(p.folds * p.inputs for p in plans) + 1, "element")
-        half = Signal(name="half", reset_less=True)
+        next_layer = Mux(final, Mux(layer == len(plans) - 1, 0, layer + 1), layer)
 
-        last_fold = wire(m, fold == now(lambda p: p.folds - 1), "last_fold")
-        final = wire(m, last_fold & (passes == now(lambda p: p.passes - 1)), "final_fold")
-        end = Mux(final, now(lambda p: p.last_period - 1), now(lambda p: p.period - 1))
-        fold_ends = wire(m, running & (beat == end), "fold_ends")
-        last_layer = layer == len(plans) - 1
-        inputs = Mux(last_fold, now(lambda p: p.last_inputs), now(lambda p: p.inputs))
-        inputs = wire(m, inputs, "inputs")
-        issue = wire(m, running & (beat < now(lambda p: p.steps)), "issue")
-        last_step = beat == now(lambda p: p.steps - 1)
-        base = choose(layer, [Mux(half, schedule.flow.beats, 0), *(p.reads for p in plans[1:])])
+        def is_last(count: Value, restarts: Value, totals: list[int]) -> Value:
+            alone = choose(next_layer, [int(total == 1) for total in totals])
+            return Mux(restarts, alone, count == choose(layer, [total - 2 for total in totals]))
+
+        ends_pass = is_last(fold, last_fold, [p.folds for p in plans])
+        ends_layer = Mux(last_fold, is_last(passes, final, [p.passes for p in plans]), last_pass)
+        with m.If(fold_ends):
+            m.d.sync += [
+                fold.eq(Mux(last_fold, 0, fold + 1)),
+                passes.eq(Mux(final, 0, passes + last_fold)),
+                layer.eq(next_layer),
+                last_fold.eq(ends_pass),
+                last_pass.eq(ends_layer),
+                final.eq(ends_pass & ends_layer),
+            ]
+        return _Place(layer, last_fold, final), _Place(
+            next_layer, ends_pass, ends_pass & ends_layer
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        schedule, plans, running = self._schedule, self._schedule.plans, self.running
+        beat = index_signal(max(max(p.period, p.last_period) for p in plans), "beat")
+        element = index_signal(max(p.folds * p.inputs for p in plans) + 1, "element")
+        half, fold_ends = Signal(name="half", reset_less=True), Signal(name="fold_ends")
+        now, coming = self._folds(m, fold_ends)
+
+        # Each comparison is made a clock ahead, so that none stands before `start` or an enable.
+        def on_beat(name: str, flag: str, usual: list[int], flagged: list[int]) -> Signal:
+            """High on the last of so many beats: `flagged` in a fold with that flag of `_Place`."""
+
+            def pick(place: _Place, of: Callable[[int], int]) -> Value:
+                sides = (choose(place.layer, [*map(of, counts)]) for counts in (flagged, usual))
+                return Mux(getattr(place, flag), *sides)
+
+            first = (flagged if getattr(now, flag).init else usual)[0]
+            signal = Signal(name=name, init=first == 1)
+            with m.If(fold_ends):
+                m.d.sync += signal.eq(pick(coming, lambda count: int(count == 1)))
+            with m.Elif(running):
+                m.d.sync += signal.eq(beat == pick(now, lambda count: count - 2))
+            return signal
+
+        def until(name: str, last: Value) -> Value:
+            """High from a fold's first beat to the one with `last`."""
+            signal = Signal(name=name, init=1)
+            m.d.sync += signal.eq(fold_ends | signal & ~(running & last))
+            return running & signal
+
+        def each(name: str) -> list[int]:
+            return [getattr(plan, name) for plan in plans]
+
+        last_beat = on_beat("last_beat", "final", each("period"), each("last_period"))
+        last_read = on_beat("last_read", "last_fold", each("inputs"), each("last_inputs"))
+        last_step = on_beat("last_step", "final", each("steps"), each("steps"))
+        issue, opening = until("issuing", last_step), until("on_first_beat", Const(1))
+        first_fold = Signal(name="first_fold", init=1)
+        bases = [Mux(half, schedule.flow.beats, 0), *each("reads")[1:]]
         if schedule.array.keeps_sums:
-            rows, first, last = schedule.arch.rows, beat == 0, last_step
+            rows, first, last = schedule.arch.rows, opening, last_step
         else:
-            rows, first, last = inputs, fold == 0, last_fold
+            inputs = (choose(now.layer, each(name)) for name in ("last_inputs", "inputs"))
+            rows, first, last = Mux(now.last_fold, *inputs), first_fold, now.last_fold
         m.d.comb += [
-            self.free.eq(~running | (fold_ends & final & last_layer)),
-            self.reading.eq(running & (beat < inputs)),
-            self.from_input.eq(layer == 0),
-            self.address.eq(base + element),
-            self.release.eq(running & self.from_input & final & (beat == inputs - 1)),
-            self.opening.eq(running & (beat == 0)),
+            fold_ends.eq(running & last_beat),
+            self.free.eq(~running | (last_beat & now.final & (now.layer == len(plans) - 1))),
+            self.reading.eq(until("reads", last_read)),
+            self.from_input.eq(now.layer == 0),
+            self.address.eq(choose(now.layer, bases) + element),
+            self.release.eq(running & self.from_input & now.final & last_read),
+            self.opening.eq(opening),
             self.rows.eq(Mux(issue, rows, 0)),
             self.first.eq(issue & first),
             self.last.eq(issue & last),
-            self.rule.eq(Mux(issue, now(lambda p: p.rule), 0)),
+            self.rule.eq(Mux(issue, choose(now.layer, each("rule")), 0)),
             self.next_bias.eq(self.first & last_step if schedule.skew else self.first),
         ]
         m.d.sync += [
             running.eq(self.start | ~self.free),
             beat.eq(Mux(fold_ends, 0, beat + running)),
-            element.eq(Mux(fold_ends & last_fold, 0, element + self.reading)),
+            element.eq(Mux(fold_ends & now.last_fold, 0, element + self.reading)),
         ]
         with m.If(self.start):
             m.d.sync += [half.eq(self.input_half), self.odd.eq(~self.odd)]
         with m.If(fold_ends):
-            m.d.sync += fold.eq(Mux(last_fold, 0, fold + 1))
-            m.d.sync += passes.eq(Mux(final, 0, passes + last_fold))
-        with m.If(fold_ends & final):
-            m.d.sync += layer.eq(Mux(last_layer, 0, layer + 1))
+            m.d.sync += first_fold.eq(now.last_fold)
         return m
 
 

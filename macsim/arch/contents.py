@@ -13,6 +13,9 @@ from macsim.fixed.formats import bits_needed
 
 #: A layer's weights get a memory of their own width if that saves this much: a small block RAM.
 _WORTH_BITS = 4096
+#: The bits in a word of an 18 kbit block RAM, by its depth.
+_BLOCK_WIDTHS = {1024: 18, 2048: 9, 4096: 4, 8192: 2, 16384: 1}
+_MOST_BANKS = 16
 
 
 class Span(NamedTuple):
@@ -68,6 +71,21 @@ class Contents:
     @property
     def word_bytes(self) -> int:
         return -(-self.width // 8)
+
+    def banks(self) -> list["Contents"]:
+        """Its words in runs, each as deep as the shape of block RAM that wastes least on them."""
+
+        def blocks(depth: int) -> int:
+            return -(-self.depth // depth) * -(-self.width // _BLOCK_WIDTHS[depth])
+
+        depths = [depth for depth in _BLOCK_WIDTHS if self.depth <= _MOST_BANKS * depth]
+        depth = min(depths, key=blocks, default=self.depth)
+        if self.depth <= depth:
+            return [self]
+        return [
+            Contents(f"{self.name}_bank{k}", self.fields, self.words[first : first + depth])
+            for k, first in enumerate(range(0, self.depth, depth))
+        ]
 
     def packed(self) -> NDArray[np.uint8]:
         """`[word][byte]`, with the low byte first and zeros to fill the last."""

@@ -69,3 +69,11 @@ def test_a_second_network_runs_on_the_firsts_hardware(tool, family, arch, simula
 def test_the_wrong_image_is_a_mismatch():
     built, retrained = (FAMILIES["relu"](seed).network() for seed in (1, 2))
     assert mismatches(built, retrained, "vector:4x3", "amaranth", loaded=built) > 0
+
+
+def test_only_loaded_memories_start_empty():
+    design = design_for(FAMILIES["relu"](1).network(), "vector:4x3", "macsim_top", loadable=True)
+    verilog = design.verilog.result()
+    assert "(* no_rw_check *) reg [95:0] weights_loaded_ram [" in verilog
+    assert "loaded_ram[0] =" not in verilog
+    assert "activations_ram[0] =" in verilog  # Its spare elements are multiplied by 0.

@@ -8,10 +8,14 @@ from amaranth.lib.fifo import SyncFIFO
 from macsim import MacsimError
 from macsim.cycle import Traffic, run_vector
 from macsim.cycle.traffic import S_READY, S_VALID
+from macsim.flow.designs import design_for
+from macsim.flow.progress import silent
+from macsim.flow.simulators import ICARUS
+from macsim.flow.vectors import Answers
 from macsim.hdl import VectorEngine
 from macsim.network import golden
 from tests.hdl.simulation import on_port, simulate
-from tests.networks import network, rows_for
+from tests.networks import Chain, network, rows_for
 
 
 @pytest.mark.parametrize(
@@ -77,3 +81,15 @@ def test_it_connects_to_amaranths_streams_and_keeps_its_latency():
 def test_too_many_multipliers_are_refused():
     with pytest.raises(MacsimError, match="8,192 multipliers"):
         VectorEngine(network("relu"), "vector:128x64")
+
+
+@pytest.mark.parametrize("arch", ["vector:2", "systolic:2x2:is", "systolic:2x2:os"])
+def test_weights_in_several_widths_and_banks(tool, arch):
+    tool("iverilog")
+    chain = Chain(1, 70, "u2.0").dense(36, "s8.0").thresholds("u2.0").dense(24, "bipolar")
+    design = design_for(chain.thresholds("u2.0").dense(3, "s8.0").network(), arch, "macsim_top")
+    memories = design.top.engine.memories.weights.memories
+    assert len(memories) > 1
+    assert len(memories[0].banks()) > 1
+    answers = Answers.of(design.network, rows_for(design.network, 3), golden.apply)
+    assert ICARUS.run(design, design.vectors(answers)[0], silent) == (0, "")
