@@ -44,8 +44,9 @@ def held_out(report: Report) -> tuple[str, ...]:
     if conversion.get("measured_on_held_out_rows"):
         return ("Those rows were held out, and the network was chosen on the others.",)
     if conversion.get("measured_on_validation_rows"):
+        rejected = count(conversion["rejected"], "smaller network")
         return (
-            f"Nothing was fitted to those rows, but {count(conversion['rejected'], 'smaller network')}"
+            f"Nothing was fitted to those rows, but {rejected}"
             " missed the budget on them, so new rows may lose a little more.",
         )
     return ()

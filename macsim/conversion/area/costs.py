@@ -22,4 +22,4 @@ def signed_digits(weights: NDArray[Any]) -> NDArray[np.int64]:
     [0, 1, 2, 3]
     """
     size = np.abs(weights.astype(np.int64))
-    return np.bitwise_count(size ^ (3 * size)).astype(np.int64)
+    return np.asarray(np.bitwise_count(size ^ (3 * size)), np.int64)

@@ -19,7 +19,8 @@ _SOURCE_SHARE = 0.7
 
 def pruned(student: Student, x: Values, lesson: Lesson, price: float) -> Student:
     """`price` is the loss that one cell is worth."""
-    result, costs = [], np.full(len(student[0].weights), _WEIGHT)
+    result: Student = []
+    costs = np.full(len(student[0].weights), _WEIGHT)
     found = curvatures(student, x, lesson)
     for index, (layer, curvature) in enumerate(zip(student, found, strict=True)):
         if index:

@@ -80,7 +80,7 @@ class Lesson:
 
     def _seen(self, outputs: Values) -> Values:
         if not self.decides:
-            return outputs / self.unit
+            return np.asarray(outputs / self.unit)
         z = logits(outputs) / self.unit
         powers = np.exp(z - z.max(axis=1, keepdims=True))
         return np.asarray(powers / powers.sum(axis=1, keepdims=True))
@@ -93,7 +93,8 @@ class Lesson:
         return float(np.sum((seen - targets) ** 2) / 2 / len(seen))
 
     def slope(self, outputs: Values, rows: slice) -> Values:
-        return (self._seen(outputs) - self.targets[rows])[:, -self.outputs :] / self.unit
+        missed = self._seen(outputs) - self.targets[rows]
+        return np.asarray(missed[:, -self.outputs :] / self.unit)
 
     def sampled_slope(self, count: int) -> Values:
         """Random slopes for the first rows, whose covariance is the loss's curvature."""
