@@ -15,8 +15,8 @@ class AxiStream(wiring.Component):
 
     `s_axis_tdata` holds a beat's elements from bit 0 up, and its padding is ignored. The engine
     counts beats, so it does not depend on `s_axis_tlast`. `m_axis_tdata` is the output code,
-    sign-extended if signed, or an unrolled engine's whole row. `m_axis_tlast` marks a row's last. A loadable engine's `w` becomes
-    `w_axis_tdata`, `w_axis_tvalid` and `w_axis_tready`.
+    sign-extended if signed, or an unrolled engine's whole row. `m_axis_tlast` marks a row's last.
+    A loadable engine's `w` becomes `w_axis_tdata`, `w_axis_tvalid` and `w_axis_tready`.
     """
 
     s_axis_tdata: Signal
