@@ -13,7 +13,7 @@ def proof_section(report: dict[str, Any]) -> Section:
     proof = report["proof"]
     layers = [(f"{number}: {one['name']}", one) for number, one in enumerate(proof["layers"], 1)]
     parts = [*layers, *(("all layers", one) for one in proof["whole"])]
-    rows = [
+    rows: list[tuple[str, ...]] = [
         (name, one["status"], _METHODS[one["method"]], _SUBJECTS[one["covers"]], one["detail"])
         for name, one in parts
     ]

@@ -251,3 +251,13 @@ def test_a_wide_requantizer_is_proved_for_its_own_rounding_only(rounding, monkey
     circuit = circuit_of(network(rounding))
     for other in ROUNDINGS:
         assert (statuses(network(other), circuit) == ["proved"]) == (other == rounding)
+
+
+def test_a_neuron_with_no_logic_is_accepted_only_if_nothing_needs_it():
+    def network(weight):
+        chain = Chain(7, 12, "s8.0").dense(3).requantize("u4.0")
+        return chain.add(MacStage([[3], [weight], [-5]], None, Mac("u4.0", "s4.0"))).network()
+
+    pruned = circuit_of(network(0))
+    assert statuses(network(0), pruned) == ["proved"] * 2
+    assert statuses(network(1), pruned) == ["refuted"] * 2

@@ -63,6 +63,8 @@ class Search:
         self._faults: dict[int, str] = {}
         self._telling: list[list[int]] = []
         self.suspects: list[list[int]] = []
+        #: For each output that no node was proved to hold, why.
+        self.doubts: list[str] = []
         inputs = start.inputs
         self._sample([inputs.some_rows(), *(inputs.extremes(a.total) for a in neurons)])
 
@@ -107,10 +109,13 @@ class Search:
                     index, samples, channel
                 ):
                     settled.add(index)
-        for channel in range(len(self.neurons)):
+        # A neuron that nothing needs has no logic. Its output is an unknown that no node holds, so
+        # the later layers are proved only if they truly do not depend on it.
+        for channel, neuron in enumerate(self.neurons):
             if channel not in self._ranges:
                 absent = f"neuron {channel}: no node of the circuit holds its output"
-                raise Undecided(self._faults.get(channel, absent))
+                self.doubts.append(self._faults.get(channel, absent))
+                self._ranges[channel] = neuron.bounds()
         return self._next()
 
     def _is_constant(self, index: int) -> bool:

@@ -66,6 +66,16 @@ class Definition:
             return low == high or (stage.degree < 2 and low >> stage.shift == high >> stage.shift)
         return True
 
+    def bounds(self, low: int, high: int) -> Range:
+        """Bounds on the code, for the sums `low..high`."""
+        for stage in self.stages:
+            if self._monotonic(stage, low, high):
+                alone = Definition([stage], self.channel)
+                low, high = sorted(alone.trace(end)[-1] for end in (low, high))
+            else:
+                low, high = stage.output.format.min, stage.output.format.max
+        return low, high
+
     def _flat(self, first: int, last: int) -> bool:
         """Whether every sum between these two surely gives the same code."""
         starts, ends = self.trace(first), self.trace(last)

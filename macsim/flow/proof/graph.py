@@ -29,6 +29,7 @@ class _Walk:
     def __init__(self, network: IntegerNetwork, circuit: Circuit) -> None:
         self.network, self.circuit = network, circuit
         self.suspects: list[list[int]] = []
+        self.doubts: list[str] = []
         format, algebra = network.input.format, Algebra()
         ends = (0, 1) if format.bipolar else (format.min, format.max)
         ports = [Value(algebra.input(*ends), *ends) for _ in range(network.inputs)]
@@ -57,7 +58,7 @@ class _Walk:
         return self.meaning.exact.wrap(value, format.bits, format.signed).form
 
     def hidden(self, layer: Layer) -> bool:
-        """Move past `layer`. False if it is affine, and so is proved only as part of the next."""
+        """Move past `layer`. False if it can be proved only together with a later one."""
         neurons = self._neurons(layer)
         if not layer.channel_stages and not any(neuron.inexact for neuron in neurons):
             algebra = self.inputs.algebra
@@ -66,12 +67,11 @@ class _Walk:
             )
             return False
         search = Search(self.meaning, Boundary(self.inputs, self.boundary.given), neurons)
-        try:
-            self._enter(search.run())
-        except Undecided:
-            self.suspects += search.suspects * self.at_ports
-            raise
-        return True
+        boundary = search.run()
+        self.suspects += search.suspects * self.at_ports
+        self.doubts = self.doubts + search.doubts if search.doubts else []
+        self._enter(boundary)
+        return not search.doubts
 
     def last(self, layer: Layer) -> None:
         if len(self.circuit.outputs) != self.network.outputs:
@@ -134,6 +134,8 @@ def prove_graph(
                 failed = _verdict(
                     "refuted", "the network's output is wrong, from here or later", row
                 )
+            elif walk.doubts:
+                failed = _verdict("not proved", walk.doubts[0])
             elif isinstance(fault, Refuted):
                 failed = _verdict(
                     "not proved", f"on codes that the layers before may never give, {fault}"
@@ -142,7 +144,7 @@ def prove_graph(
                 failed = _verdict("not proved", str(fault))
             verdicts += [failed] * (number - len(verdicts))
             break
-        proved = _verdict("proved", "its outputs equal their definitions on every row")
+        proved = _verdict("proved", "every output that is used equals its definition on every row")
         verdicts += [proved] * (number - len(verdicts))
     later = _verdict("not proved", "it follows a layer that was not proved")
     return verdicts + [later] * (len(layers) - len(verdicts))

@@ -70,8 +70,8 @@ class Evaluator:
             case "reaches":
                 return (low >= 0).astype(np.int64), (high >= 0).astype(np.int64)
             case "clamp":
-                least, most = atom.numbers
-                held = [np.minimum(np.maximum(end, least), most) for end in args[0]]
+                floor, ceiling = atom.numbers
+                held = [np.minimum(np.maximum(end, floor), ceiling) for end in args[0]]
                 return held[0], held[1]
             case "select":
                 one, zero = low > 0, high < 1

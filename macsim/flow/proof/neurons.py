@@ -40,6 +40,14 @@ class Neuron:
                     return "its accumulator can overflow, so its sum is not affine"
         return None
 
+    def bounds(self) -> Range:
+        """Bounds on its output, from the definition alone."""
+        acc = self.mac.acc
+        sums = (
+            (acc.min, acc.max) if acc and self.inexact else self.inputs.algebra.bounds(self.total)
+        )
+        return Definition(self.stages, self.channel).bounds(*sums)
+
     def expected(self, codes: list[list[int]]) -> list[int]:
         """The golden model's output for rows of input codes."""
         definition = Definition(self.stages, self.channel)

@@ -60,19 +60,23 @@ def _holds(curve: Curve, first: int, last: int, stage: Requantize, channel: int)
     slope, shift = slope // common, int(stage.shift[channel]) - common.bit_length() + 1
     ends = sorted(sums[end] * slope >> shift + 1 for end in (first, last))
     half, size = 1 << shift >> 1, 1 << shift
+    # Where the sums move in even steps, the fraction's lowest bits never change.
+    grain = math.gcd(sums.step, size)
+    fixed, pace = sums[0] * slope % grain, slope * sums.step // grain
     for parity in (0, 1):
         for low, high in {(0, 0), (1, half - 1), (half, half), (half + 1, size - 1)}:
-            if low > high:
+            within = -((fixed - low) // grain), (high - fixed) // grain
+            if within[0] > within[1]:
                 continue
             case = Algebra()
             u = case.atom("variable", (), [0], (ends[0], ends[1]))
-            fraction = case.atom("variable", (), [1], (low, high))
-            moved = fraction.plus(u, 2 * size).offset(parity * size - sums[0] * slope)
+            fraction = case.atom("variable", (), [1], within).times(grain).offset(fixed)
+            moved = fraction.plus(u, 2 * size).offset(parity * size - sums[0] * slope).over(grain)
 
             def unknown(coefficient: int, moved: Form = moved) -> Form:
-                if coefficient % (slope * sums.step):
+                if coefficient % pace:
                     raise Undecided("it reads the sum other than through the product")
-                return moved.times(coefficient // (slope * sums.step))
+                return moved.times(coefficient // pace)
 
             pair = 1 if ends[0] >= 0 else -1  # Any `u` of the right sign rounds alike.
             rounded = rescale((2 * pair + parity << shift) + low, shift, stage.rounding) - 2 * pair
