@@ -1,75 +1,83 @@
-"""Sums of many shifted terms, as a balanced tree of adders, each no wider than it must be."""
+"""Additions and comparisons, written so that Yosys maps each to the cells counted for it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from itertools import groupby
 
-from amaranth.hdl import Const, Module, Value
+from amaranth.hdl import Cat, Const, Mux, Value
 
-from macsim.fixed import Format
-from macsim.hdl.codes import shape_of
-from macsim.hdl.pipeline import register, wire
+from macsim.arch.circuit import nodes as n
+from macsim.arch.circuit.cost import GATE_BITS, is_chain, is_wiring, trailing_zeros
 
-
-@dataclass(frozen=True)
-class Term:
-    """`sign * value * 2**shift`, where `value` stays within `low..high`."""
-
-    value: Value
-    low: int
-    high: int
-    shift: int = 0
-    sign: int = 1
+_BIT = (Const(0, 1), Const(1, 1))
 
 
-def signed_digits(number: int) -> Iterator[tuple[int, int]]:
-    """The fewest `(shift, sign)` pairs whose signed powers of two add up to `number`.
-
-    >>> list(signed_digits(7))
-    [(0, -1), (3, 1)]
-    """
-    shift = 0
-    while number:
-        if number & 1:
-            sign = 2 - number % 4
-            yield shift, sign
-            number -= sign
-        number, shift = number >> 1, shift + 1
+def bits_of(value: Value, start: int, stop: int) -> Value:
+    """Bits of `value`, which is extended as far as they reach."""
+    width = len(value)
+    if stop <= width:
+        return value if (start, stop) == (0, width) else value[start:stop]
+    more = stop - max(start, width)
+    fill = [value[-1]] * more if value.shape().signed else [Const(0, more)]
+    return Cat(value[min(start, width) :], *fill)
 
 
-def _add(m: Module, a: Term, b: Term, name: str) -> Term:
-    if a.sign < b.sign:
-        a, b = b, a
-    shift = min(a.shift, b.shift)
-    up_a, up_b = a.shift - shift, b.shift - shift
-    left, right = a.value.shift_left(up_a), b.value.shift_left(up_b)
-    if a.sign == b.sign:
-        value, least, most = left + right, b.low, b.high
+def reaches(value: Value, node: n.Node, threshold: int) -> Value:
+    """`value >= threshold` as gates, which take a third of the cells of a carry chain."""
+    if not node.low < threshold <= node.high:
+        return Const(threshold <= node.low, 1)
+    if node.signed:
+        value, threshold = Cat(value[:-1], ~value[-1]), threshold + (1 << node.width - 1)
+    result, places = None, range(trailing_zeros(threshold), node.width)
+    for bit, run in groupby(places, lambda place: threshold >> place & 1):
+        span = list(run)
+        part = value[span[0] : span[-1] + 1]
+        if result is not None:
+            part = Cat(part, result)
+        result = part.all() if bit else part.any()
+    return result
+
+
+def _gates(x: Value, y: Value, carry: Value) -> Value:
+    bits = []
+    for place in range(len(x)):
+        p, q = x[place], y[place]
+        differ = p ^ q
+        bits.append(differ ^ carry)
+        carry = Mux(differ, carry, p)
+    return Cat(bits)
+
+
+def add(nodes: Sequence[n.Node], node: n.Add, args: Sequence[Value]) -> Value:
+    a, b, *carry_in = args
+    low, bits = bits_of(a, 0, node.shift), node.width - node.shift
+    if bits <= 0:
+        return low
+    if is_wiring(nodes, node):
+        return Cat(low, b)
+    x, y = bits_of(a, node.shift, node.width), bits_of(b, 0, bits)
+    one = node.carry + (node.sign < 0)
+    carry = carry_in[0] if carry_in else _BIT[one]
+    # The carry enters through one more low bit. Even when it is zero, that keeps Yosys from
+    # merging this adder and its neighbours into a far larger compressor tree.
+    if not is_chain(nodes, node):
+        total = _gates(x, y if node.sign > 0 else ~y, carry)
+    elif node.inverted:
+        carry = ~carry if carry_in else _BIT[1 - one]
+        total = (~(Cat(carry, ~x) + Cat(carry, ~y if node.sign > 0 else y)))[1 : bits + 1]
+    elif node.sign > 0:
+        total = (Cat(carry, x) + Cat(carry, y))[1 : bits + 1]
     else:
-        value, least, most = left - right, -b.high, -b.low
-    low, high = (a.low << up_a) + (least << up_b), (a.high << up_a) + (most << up_b)
-    return Term(
-        wire(m, value, name, shape_of(Format.covering(low, high))), low, high, shift, a.sign
-    )
+        first = (carry, _BIT[1]) if carry_in else (_BIT[0], _BIT[1 - one])
+        total = (Cat(first[0], x) - Cat(first[1], y))[1 : bits + 1]
+    return Cat(low, total) if node.shift else total
 
 
-def reaches(m: Module, terms: Sequence[Term], threshold: int, stages: int) -> Value:
-    """Whether the terms add up to `threshold` or more, after `stages` evenly spread registers."""
-    terms = sorted(terms, key=lambda term: term.shift) or [Term(Const(0), 0, 0)]
-    levels = (len(terms) - 1).bit_length() + 1  # The comparison is the last.
-    cuts = [-(-stage * levels // stages) for stage in range(1, stages + 1)]
-
-    def cut(value: Value, level: int, name: str) -> Value:
-        for stage in range(cuts.count(level)):
-            value = register(m, value, f"{name}_stage{cuts.index(level) + stage + 1}")
-        return value
-
-    for level in range(1, levels):
-        pairs = [terms[k : k + 2] for k in range(0, len(terms), 2)]
-        terms = []
-        for k, (term, *other) in enumerate(pairs):
-            name = f"sum{level}_{k}"
-            term = _add(m, term, other[0], name) if other else term
-            terms.append(replace(term, value=cut(term.value, level, name)))
-    [total] = terms
-    least = -(-threshold >> total.shift)
-    return cut(total.value >= least if total.sign > 0 else total.value <= -least, levels, "fires")
+def offset(node: n.Offset, a: Value) -> Value:
+    place = min(trailing_zeros(node.constant), node.width)
+    upper = bits_of(a, place, node.width)
+    constant = Const(node.constant >> place, len(upper))
+    if len(upper) <= GATE_BITS + 1:
+        upper = ~upper if len(upper) == 1 else _gates(upper, constant, _BIT[0])
+    else:
+        upper = (Cat(_BIT[0], upper) + Cat(_BIT[0], constant))[1:]
+    return Cat(bits_of(a, 0, place), upper)

@@ -5,14 +5,18 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from amaranth.hdl import EnableInserter, Module, Signal, Value
+from amaranth.hdl import EnableInserter, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from macsim.arch.circuit import Circuit, lower_sums
+from macsim.arch.devices import Family
+from macsim.arch.spec import Unrolled
+from macsim.arch.unrolled_cuts import Cutter
 from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac
-from macsim.hdl.adders import Term, reaches, signed_digits
-from macsim.hdl.codes import from_port, shape_of, to_port
+from macsim.hdl.circuit import emit
+from macsim.hdl.codes import shape_of, to_port
 from macsim.network import IntegerNetwork, MacStage, Thresholds
 from macsim.network.exact import Number, exact_unit, exactly, firing_bias
 
@@ -23,7 +27,7 @@ class StepNeuron(wiring.Component):
     Weights and bias are real values, and a float counts as the decimal that it prints as.
     Constant weights become shifts and adds that decide exactly as those decimals do. With
     `loadable`, a format, the weights are registers of that format with a multiplier each, and a
-    reset restores the ones given here.
+    reset restores the ones given here. The adders are chosen for the cells of `family`.
 
     Ports:
         x: one code of the format `input` for each weight.
@@ -50,10 +54,12 @@ class StepNeuron(wiring.Component):
         strict: bool = False,
         stages: int = 0,
         loadable: Format | str | None = None,
+        family: Family = "ice40",
     ) -> None:
         if not isinstance(stages, int) or stages < 0 or len(weights) == 0:
             raise MacsimError("a StepNeuron needs at least one weight, and 0 or more stages")
         self.input, self.latency, self._strict = Format.parse(input), stages, strict
+        self.family = Unrolled(family=family).family
         self._mac = None if loadable is None else Mac(self.input, loadable)
         values = [exactly(weight) for weight in weights]
         unit = exact_unit(values) if self._mac is None else Fraction(self._mac.w.step)
@@ -94,32 +100,33 @@ class StepNeuron(wiring.Component):
         raise MacsimError(f"{network} is not one exact step neuron; use a VectorEngine for it")
 
     def elaborate(self, platform: object) -> Module:
-        m = Module()
-        x = [from_port(code, self.input) for code in self.x]
-        if self._mac is None:
-            threshold = -self._bias
-            terms = [
-                Term(code, self.input.min, self.input.max, shift, sign)
-                for code, weight in zip(x, self._weights, strict=True)
-                for shift, sign in signed_digits(weight)
-            ]
-        else:
-            threshold, terms = 0, self._loadable_terms(m, self._mac, x)
-        pipeline = Module() if self.latency else m
-        m.d.comb += self.y.eq(reaches(pipeline, terms, threshold + self._strict, self.latency))
-        if self.latency:
+        m, circuit, ports = Module(), Circuit(), list(self.x)
+        terms = [circuit.input(self.input) for _ in ports]
+        weights, bias = self._weights, self._bias
+        if self._mac is not None:
+            ports += self._registers(m, self._mac)
+            terms = [circuit.multiply(code, circuit.input(self._mac.w)) for code in terms]
+            terms.append(circuit.input(self.bias_format))
+            weights, bias = [1] * len(terms), 0
+        start, pipelined = bias - self._strict, self.latency > 0
+        [z] = lower_sums(circuit, terms, [weights], [start], self.family, pipelined=pipelined)
+        circuit = circuit.finish([circuit.reaches(z, 0)])
+        stages = Cutter(circuit, self.family).cut(self.latency).first
+        pipeline = Module() if pipelined else m
+        m.d.comb += self.y.eq(*emit(pipeline, circuit, ports, stages, self.latency))
+        if pipelined:
             m.submodules.pipeline = EnableInserter(self.en)(pipeline)
         return m
 
-    def _loadable_terms(self, m: Module, mac: Mac, x: list[Value]) -> list[Term]:
-        terms = []
-        for address, (code, first) in enumerate(zip(x, self._weights, strict=True)):
+    def _registers(self, m: Module, mac: Mac) -> list[Signal]:
+        """The weights, and then the bias."""
+        registers = []
+        for address, first in enumerate(self._weights):
             init = max(first, 0) if mac.w.bipolar else first
-            weight = Signal(shape_of(mac.w), name=f"weight{address}", init=init)
+            registers.append(Signal(shape_of(mac.w), name=f"weight{address}", init=init))
             with m.If(self.load_en & (self.load_address == address)):
-                m.d.sync += weight.eq(to_port(self.load_code, mac.w))
-            terms.append(Term(code * from_port(weight, mac.w), *mac.product_range))
+                m.d.sync += registers[-1].eq(to_port(self.load_code, mac.w))
         bias = Signal(shape_of(self.bias_format), init=self._bias)
-        with m.If(self.load_en & (self.load_address == len(x))):
+        with m.If(self.load_en & (self.load_address == len(registers))):
             m.d.sync += bias.eq(self.load_code)
-        return [*terms, Term(bias, self.bias_format.min, self.bias_format.max)]
+        return [*registers, bias]

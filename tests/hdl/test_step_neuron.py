@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from macsim import Format, MacsimError
+from macsim.arch.circuit import signed_digits
 from macsim.flow.stimulus import every_row
 from macsim.hdl import StepNeuron
-from macsim.hdl.adders import signed_digits
 from tests.hdl.simulation import on_port, simulate
 from tests.networks import network
 

@@ -16,7 +16,7 @@ class Fabric:
     chain_ns: float  #: into a carry chain and out of it
     carry_ns: float  #: along it, for each bit
     chain_step: int  #: a chain takes cells in multiples of this
-    chain_cells: int  #: and this many more to start it
+    chain_cells: int  #: and this many more to start and end it
     needs_inverters: bool = False  #: to subtract
 
     def chain(self, bits: int) -> int:
@@ -34,7 +34,7 @@ GATE_BITS = 3
 
 FABRICS: dict[Family, Fabric] = {
     "ice40": Fabric(4, 1.2, 1.5, 0.15, 1, 0, needs_inverters=True),
-    "ecp5": Fabric(4, 1.0, 1.5, 0.04, 2, 2),
+    "ecp5": Fabric(4, 1.0, 1.5, 0.04, 2, 4),
     "xc7": Fabric(6, 0.6, 1.0, 0.03, 1, 0),
 }
 

@@ -25,7 +25,7 @@ def count_triples(circuit: Circuit, column: Column, shared: bool) -> tuple[Colum
     result, constant = dict(column), 0
     bits = [a for a in column if is_bit(circuit, a)]
 
-    def count(triple: Sequence[int]) -> None:
+    def count(triple: Sequence[int]) -> int:
         nonlocal constant
         weight, operands = result[triple[0]], []
         for a in triple:
@@ -33,18 +33,25 @@ def count_triples(circuit: Circuit, column: Column, shared: bool) -> tuple[Colum
             operands.append(a if same else circuit.invert(a)[0])
             constant -= 0 if same else weight
         total = circuit.add(operands[0], operands[1], carry_in=operands[2])
-        result[total] = result.get(total, 0) + weight
+        result[total] = weight
+        return total
 
     for k in range(0, len(bits) - 2, 3) if shared else ():
         if len({abs(column[a]) for a in bits[k : k + 3]}) == 1:
             count(bits[k : k + 3])
     groups = defaultdict(list)
-    for a in bits:
-        if a in result and digit_count(column[a]) > 1:
+    for a in () if shared else bits:
+        if digit_count(column[a]) > 1:
             groups[abs(column[a])].append(a)
-    for group in groups.values():
-        for k in range(0, len(group) - 2, 3):
-            count(group[k : k + 3])
+    while groups:
+        size = min(groups)
+        group = groups.pop(size)
+        while len(group) >= 3:
+            total = count([group.pop(0) for _ in range(3)])
+            weight = result.pop(total)
+            for place, others in enumerate((group, groups[2 * size])):
+                others.append(circuit.bits(total, place))
+                result[others[-1]] = weight << place
     return result, constant
 
 

@@ -12,11 +12,8 @@ from macsim.arch.circuit.sharing import Column, share
 from macsim.arch.circuit.trees import Term, absorb, adders_of, plan_tree
 from macsim.arch.devices import Family
 
-import os
 
-_CENTRED_FROM = int(
-    os.environ.get("CF", 12)
-)  # Terms in a sum, from which centring saves more than its constant costs.
+_CENTRED_FROM = 12  # Terms in a sum, from which centring saves more than its constant costs.
 _SHARED_FROM = 6  # Sums, from which the four patterns of three bits are worth sharing.
 
 
