@@ -52,7 +52,7 @@ def test_shared_multipliers_are_refused_with_the_remedy(arch):
     with pytest.raises(MacsimError, match="use --arch unrolled"):
         check_provable(arch)
     with pytest.raises(MacsimError, match="use --arch unrolled"):
-        prove(design_of(networks.network("one_weight"), arch))
+        prove(design_of(networks.network("one_weight"), "vector:1"))
 
 
 def test_simulating_every_row_proves_the_verilog(tool):

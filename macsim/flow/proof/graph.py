@@ -6,6 +6,7 @@ import numpy as np
 
 from macsim.arch.circuit import Circuit
 from macsim.arch.circuit import nodes as n
+from macsim.fixed.arrays import Codes
 from macsim.flow import stimulus
 from macsim.flow.progress import Progress, silent
 from macsim.flow.proof.boundaries import Boundary, Search
@@ -17,6 +18,8 @@ from macsim.flow.proof.rows import Inputs
 from macsim.flow.proof.values import Value
 from macsim.flow.proof.verdict import Refuted, Status, Undecided, Verdict
 from macsim.network import Argmax, IntegerNetwork, Layer, Reduction, golden
+
+_MOST_VALUES = 2**23  # Of nodes, over all the rows on which several layers are tried together.
 
 
 def _verdict(status: Status, detail: str, row: list[int] | None = None) -> Verdict:
@@ -74,8 +77,6 @@ class _Walk:
         return not search.doubts
 
     def last(self, layer: Layer) -> None:
-        if len(self.circuit.outputs) != self.network.outputs:
-            raise Undecided("the circuit does not have one output for each of the network's")
         stage = self.network.stages[-1]
         if isinstance(stage, Reduction):
             self.hidden(layer)
@@ -83,6 +84,24 @@ class _Walk:
             return
         for channel, neuron in enumerate(self._neurons(layer)):
             neuron.prove(self._output(channel))
+
+    def exhausts(self, layers: Sequence[Layer], inputs: Inputs, meaning: Meaning) -> bool:
+        """Whether the last `layers` together are right on every row of their few `inputs`.
+
+        This serves where logic reaches past a layer's outputs, to the nodes that they come from.
+        """
+        rows = inputs.every_row(word.form for word in inputs.algebra.words)
+        if rows is None or len(rows) * len(self.circuit) > _MOST_VALUES:
+            return False
+        self.meaning = meaning
+        try:
+            outputs = [self._output(index) for index in range(self.network.outputs)]
+        except Undecided:
+            return False
+        codes: Codes = np.array(inputs.codes_on(rows), np.int64)
+        for stage in (one for layer in layers for one in (layer.dense, *layer.after)):
+            codes = golden.apply(stage, codes)
+        return bool(codes.tolist() == inputs.evaluate(outputs, rows))
 
     def _reduction(self, stage: Reduction) -> None:
         inputs, scores = self.inputs, [x.form for x in self.inputs.codes]
@@ -118,10 +137,15 @@ def prove_graph(
     network: IntegerNetwork, circuit: Circuit, progress: Progress = silent
 ) -> list[Verdict]:
     """For each layer, whether `circuit` computes it on every row."""
+    if len(circuit.outputs) != network.outputs:
+        return [_verdict("not proved", "the circuit has other outputs")] * len(network.layers)
     walk, layers = _Walk(network, circuit), network.layers
+    proved = _verdict("proved", "every output that is used equals its definition on every row")
+    starts = []
     verdicts: list[Verdict] = []
     for number, layer in enumerate(layers, start=1):
         progress("Proving the graph by algebra", (number - 1) / len(layers))
+        starts.append((layers[number - 1 :], walk.inputs, walk.meaning))
         try:
             if number == len(layers):
                 walk.last(layer)
@@ -130,6 +154,8 @@ def prove_graph(
         except (Refuted, Undecided) as fault:
             if isinstance(fault, Refuted) and walk.at_ports:
                 failed = _verdict("refuted", str(fault), fault.row)
+            elif any(walk.exhausts(*start) for start in starts[:-3:-1]):
+                return [proved] * len(layers)
             elif row := _witness(network, circuit, walk.suspects):
                 failed = _verdict(
                     "refuted", "the network's output is wrong, from here or later", row
@@ -144,7 +170,6 @@ def prove_graph(
                 failed = _verdict("not proved", str(fault))
             verdicts += [failed] * (number - len(verdicts))
             break
-        proved = _verdict("proved", "every output that is used equals its definition on every row")
         verdicts += [proved] * (number - len(verdicts))
     later = _verdict("not proved", "it follows a layer that was not proved")
     return verdicts + [later] * (len(layers) - len(verdicts))
