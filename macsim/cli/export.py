@@ -18,7 +18,11 @@ def export(
     ],
     format: Annotated[
         str | None,
-        Option(metavar="KIND", help="npz, hex, c or qonnx. By default, OUT's suffix decides."),
+        Option(metavar="KIND", help="npz, hex, c, qonnx or image. By default, OUT's suffix says."),
+    ] = None,
+    built: Annotated[
+        Path | None,
+        Option("--for", metavar="DIR", help="A loadable design, to write the image that it loads."),
     ] = None,
     json: options.Json = False,
 ) -> None:
@@ -29,6 +33,6 @@ def export(
     from macsim.cli.output import conclude
     from macsim.flow.export import export_file
 
-    report = export_file(network, output, format)
+    report = export_file(network, output, format, built)
     where = f"{output}, a folder" if output.is_dir() else output
     conclude(report, json, tuple, [f"Exported as {report['format']}: {where}"])

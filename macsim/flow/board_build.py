@@ -14,7 +14,7 @@ from macsim.flow.boards import Board, find_board
 from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress, silent
 from macsim.flow.summary import Report
-from macsim.flow.synthesis.folder import Synthesis, SynthesisFailed, _report, _suggestion
+from macsim.flow.synthesis.folder import Synthesis, SynthesisFailed, advice_for, describe_synthesis
 from macsim.flow.synthesis.implementation import DoesNotFit, Options, implement_in, write_rerun
 from macsim.flow.synthesis.parts import TOOLCHAINS
 from macsim.flow.synthesis.source import Source
@@ -85,13 +85,13 @@ def build_board(
                 if set(error.result.excess) == {"block_rams"} and least < greeting.window:
                     greeting = replace(greeting, window=least)
                     continue
-                advice = _suggestion(source, target.device)
+                advice = advice_for(source, target.device)
                 result, failure = error.result, f"with the bridge, {error}. {advice}"
             except ToolFailed as error:
                 failure = str(error).replace(str(work), str(place))
             break
         write_rerun(runner)
-        report = _report(source, target.device, options, result, None, failure)
+        report = describe_synthesis(source, target.device, options, result, None, failure)
         report |= _describe(target, baud, greeting, runner)
         going, coming = greeting.packings(network)
         by_line = baud / 10 / max(going.row_bytes, coming.row_bytes)

@@ -11,7 +11,7 @@ from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress
 from macsim.flow.simulate import step_rows
 from macsim.flow.simulators import WAITING_FOR_YOSYS, choose_simulator, write_makefile
-from macsim.flow.summary import Report, describe_encoding, describe_timing
+from macsim.flow.summary import Report, describe_encodings, describe_timing
 from macsim.flow.synthesis.folder import SynthesisFailed, clear_stale
 from macsim.flow.target import Target
 from macsim.flow.vectors import Vectors
@@ -139,10 +139,7 @@ def build(
 
         report |= proof.prove(design, progress, simulator=settings.simulator)
     report = verified_report(design, verification, report)
-    encodings = {
-        "input": describe_encoding(network.input) | {"names": network.features},
-        "output": describe_encoding(network.output) | {"names": network.classes},
-    }
+    encodings = describe_encodings(network)
     texts = {
         "encodings.json": json.dumps(encodings, indent=2) + "\n",
         **pages(report, design.interface | encodings),

@@ -97,6 +97,14 @@ def describe_simulation(result: "Simulation") -> Report:
     return report
 
 
+def describe_encodings(network: IntegerNetwork) -> Report:
+    """What `encodings.json` holds."""
+    return {
+        "input": describe_encoding(network.input) | {"names": network.features},
+        "output": describe_encoding(network.output) | {"names": network.classes},
+    }
+
+
 def describe_encoding(encoding: Encoding) -> Report:
     format = encoding.format
     return {

@@ -52,7 +52,7 @@ class SynthesisFailed(CheckFailed):
 
 def synthesize(
     folder: str | os.PathLike[str],
-    device: str | Device = "up5k",
+    device: str | Device | None = None,
     *,
     clock: float | None = None,
     seed: int = 1,
@@ -65,16 +65,18 @@ def synthesize(
 ) -> Synthesis:
     """Take a folder that `build` wrote to a bitstream, and report its area and clock rate.
 
+    The device is by default the one that the folder was built for, or else the UP5K.
+
     Raises `CheckFailed` if the design does not fit, misses `clock` (in MHz) or fails the check of
     its netlist, or if a tool fails or takes more than `time_limit` seconds.
     """
-    device = parse_device(device)
     options = Options(
         clock_mhz=clock, seed=seed, pack_only=pack_only, abc=abc, time_limit=time_limit, tools=tools
     )
     if clock is not None and pack_only:
         raise MacsimError("a clock target needs routing; leave out either it or --pack-only")
     source = Source.read(Path(folder))
+    device = parse_device(source.device if device is None else device)
     if check_netlist:
         checking.simulators()
     target = source.folder / "synth" / device.name
@@ -93,11 +95,11 @@ def synthesize(
                 check = checking.check_netlist(runner, source.top, device)
             failure = _failure(result, check, clock)
         except DoesNotFit as error:
-            result, failure = error.result, f"{error}. {_suggestion(source, device)}"
+            result, failure = error.result, f"{error}. {advice_for(source, device)}"
         except ToolFailed as error:
             failure = str(error).replace(str(work), str(target))
         write_rerun(runner)
-        report = _report(source, device, options, result, check, failure)
+        report = describe_synthesis(source, device, options, result, check, failure)
         report["tools"] = {
             name: {"source": tool.source, "version": tool.version}
             for name, tool in runner.tools.items()
@@ -126,7 +128,7 @@ def _failure(
     return None
 
 
-def _suggestion(source: Source, device: Device) -> str:
+def advice_for(source: Source, device: Device) -> str:
     if "cycles_per_update" not in source.report:  # A learner has only one architecture.
         from macsim.readers.network import read_network
 
@@ -138,7 +140,7 @@ def _suggestion(source: Source, device: Device) -> str:
     return "Choose a larger device, or build a smaller design"
 
 
-def _report(
+def describe_synthesis(
     source: Source,
     device: Device,
     options: Options,
@@ -175,8 +177,7 @@ def _report(
 def clear_stale(folder: Path, verilog: Path) -> None:
     """After a rebuild, remove the results that were made from other Verilog than `verilog`."""
     digest = hashlib.sha256(verilog.read_bytes()).hexdigest()
-    for name in DEVICES:
-        target = folder / "synth" / name
+    for target in (folder / "board", *(folder / "synth" / name for name in DEVICES)):
         # Results that someone has edited are left, and their hash tells them apart.
         with suppress(OSError, ValueError, KeyError, TypeError):
             if json.loads((target / "report.json").read_bytes())["verilog_sha256"] != digest:
@@ -184,4 +185,4 @@ def clear_stale(folder: Path, verilog: Path) -> None:
                     pass
                 (target / MANIFEST).unlink()
                 target.rmdir()
-                target.parent.rmdir()
+                (folder / "synth").rmdir()

@@ -58,6 +58,14 @@ class Source:
         cycles = self.report.get("cycles_per_row") or (None if "posedge" in self.verilog else 1)
         return cycles if isinstance(cycles, int | float) and 0 < cycles < math.inf else None
 
+    @property
+    def device(self) -> str:
+        """The one that it was built for, if any."""
+        match self.report:
+            case {"area": {"device": str(name)}}:
+                return name
+        return "up5k"
+
     def testbench(self) -> str:
         return _closed(self.folder / "tb" / f"{self.top}_tb.v", _IN_TESTBENCHES)
 
