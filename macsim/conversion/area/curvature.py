@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from macsim.conversion.area.student import Lesson, Student, Trainee, backward, forward
 from macsim.fixed.arrays import Values
 
-ROWS = 3072
-_MOST_BLOCK, _LEAST_BLOCK, _BLOCK_VALUES = 128, 4, 2**19
+ROWS, _LEAST_ROWS, _ROW_WEIGHTS = 3072, 384, 2**26
+_MOST_BLOCK, _LEAST_BLOCK, _BLOCK_VALUES = 128, 16, 2**19
 _DAMPING = 0.003
 
 
@@ -47,7 +47,8 @@ class Curvature:
             inputs = order[:, start : start + size]
             hessians = np.tile(np.eye(inputs.shape[1]), (len(inputs), 1, 1))
             for neuron, some in enumerate(inputs):
-                some = some[kept[some, neuron]]
+                if not len(some := some[kept[some, neuron]]):
+                    continue
                 part = (columns[some] - centres[some, neuron, None]) * roots[neuron]
                 damping = _DAMPING * variance[some] * (roots[neuron] @ roots[neuron]) + 1e-100
                 hessians[neuron, : len(some), : len(some)] = part @ part.T + np.diag(damping)
@@ -63,6 +64,7 @@ def moved(
 
 
 def curvatures(student: Student, x: Values, lesson: Lesson) -> list[Curvature]:
-    values, sums = forward(student, x[:ROWS])
+    weights = sum(layer.weights.size for layer in student)
+    values, sums = forward(student, x[: min(max(_ROW_WEIGHTS // weights, _LEAST_ROWS), ROWS)])
     slopes = backward(student, sums, lesson.sampled_slope(len(sums[0])))
     return [Curvature(*parts) for parts in zip(values, sums, slopes, strict=False)]

@@ -20,7 +20,7 @@ from macsim.fixed.arrays import Codes, Values
 from macsim.kernels import apply, encode
 from macsim.network import Approximation, IntegerNetwork, MacStage, Model, Stage
 
-_UNITS_AN_OCTAVE, _UNIT_VALUES = 8, 2**22
+_UNITS_AN_OCTAVE, _UNIT_VALUES = 8, 2**21
 # Retraining wins back most of what pruning loses, but less of what a digit or a bit does.
 # So those are sold at these shares of the price.
 _DIGIT_SHARE, _BIT_SHARE = 0.8, 0.6
@@ -62,6 +62,7 @@ def finished(job: Job, student: Student, price: float) -> IntegerNetwork:
             break
         values = function(dense.output.decode(sums))
         emphasis, bit = _stakes(rest, values, lesson, price)
+        sums = sums[: len(emphasis)]
         choose = tabulated if function.name in SQUASHING else shifted
         dense, (after, note) = choose(dense, sums, function, emphasis, bit, job.most[index + 1])
         stages += [dense, *after]

@@ -18,6 +18,8 @@ from macsim.network.activations import HEADS, STEPS
 _ROWS, _LEAST_ROWS, _ROW_VALUES = 24576, 4096, 2**22
 _STEPS, _LEAST_STEPS, _STEP_WEIGHTS = 400, 10, 2**21
 _RISE, _ROUNDS, _MOST_TRIED = 1.2, 60, 12
+# Past this many weights the price rises in longer strides, and fewer networks are tried.
+_SMALL, _LONGEST_STRIDE, _MOST_WEIGHTS = 2**14, 4, 2**18
 _RETREAT = 3  # Rounds back from a network that the caller turned down.
 _SLIGHT_SLOPE = 0.2
 
@@ -32,6 +34,8 @@ def obstacle(
         return "some layers are fixed"
     if arithmetic.accumulator is not None:
         return "the accumulator is fixed"
+    if sum(layer.weights.size for layer in model.layers) > _MOST_WEIGHTS:
+        return f"the model has more than {_MOST_WEIGHTS:,} weights"
     return None if max_drop else "the budget is 0"
 
 
@@ -55,23 +59,25 @@ def candidates(
     lesson = Lesson(model.scores(x), forecast.decides)
     steps = int(np.clip(_STEP_WEIGHTS // weights, _LEAST_STEPS, _STEPS))
     job = Job(model, calibration, x, lesson, steps, most, input, shared, power_of_two)
+    stride = min(1 + weights // _SMALL, _LONGEST_STRIDE)
     # One thread is quicker at these sizes, and adds in the same order on any number of cores.
     with threadpool_limits(1):
-        path = _path(job, forecast, allowed, weights)
+        path = _path(job, forecast, allowed, weights, stride)
     index = len(path) - 1
-    for _ in range(_MOST_TRIED):
+    for _ in range(_MOST_TRIED // stride):
         price, student = path[max(index, 0)]
         with threadpool_limits(1):
-            network = finished(job, student, price * _RISE ** min(index, 0))
+            network = finished(job, student, price * _RISE ** (stride * min(index, 0)))
         lost = forecast.of(network)
         if lost <= allowed:
             yield network
         # The further off it was, the further back the next one lies.
-        index -= _RETREAT if lost <= allowed else int(np.clip(4 * np.log2(lost / allowed), 1, 8))
+        back = _RETREAT if lost <= allowed else int(np.clip(4 * np.log2(lost / allowed), 1, 8))
+        index -= max(back // stride, 1)
 
 
 def _path(
-    job: Job, forecast: Forecast, allowed: float, weights: int
+    job: Job, forecast: Forecast, allowed: float, weights: int, stride: int
 ) -> list[tuple[float, Student]]:
     """Ever sparser students and their prices, until one leaves no budget for rounding."""
     model = job.model
@@ -88,7 +94,7 @@ def _path(
     loss = allowed / 100 if forecast.decides else (allowed / 100) ** 2 / 20
     price = loss / (5 * weights)
     path = [(price, student)]
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS // stride):
         student = trained(
             pruned(student, job.x, job.lesson, price), job.x, job.lesson, job.steps, price=price
         )
@@ -97,5 +103,5 @@ def _path(
         if forecast.of_outputs(outputs) > 0.7 * allowed and len(path) > 2:
             break
         path.append((price, student))
-        price *= _RISE
+        price *= _RISE**stride
     return path
