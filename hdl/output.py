@@ -16,7 +16,7 @@ from macsim.hdl.loading import Loader
 from macsim.hdl.pipeline import choose, delay, later, register, wire
 from macsim.hdl.requantize import requantize
 from macsim.hdl.rom import read_ahead
-from macsim.hdl.table import look_up
+from macsim.hdl.table import look_up, position
 from macsim.network import Requantize, Table, Thresholds
 
 
@@ -69,9 +69,10 @@ def _table(m: Module, unit: Unit, x: Value, layer: Value) -> Value:
         tables.extend([shared] * (shared not in tables))
         return tables.index(shared)
 
-    # Clock 1: the code, and its table's number.
-    chosen = later(m, choose(layer, _each(unit, number)), 1, "number")
-    return look_up(m, tables, chosen, register(m, x, "x"))
+    # Clock 1: the table's number, and the position in it.
+    chosen = choose(layer, _each(unit, number))
+    within = register(m, position(tables, chosen, x), "position")
+    return look_up(m, tables, later(m, chosen, 1, "number"), within)
 
 
 def _fetch(

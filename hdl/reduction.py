@@ -13,7 +13,7 @@ from macsim.arch.output import reduction_latency, table_latency
 from macsim.fixed import Format
 from macsim.hdl.codes import shape_of
 from macsim.hdl.loading import Loader
-from macsim.hdl.pipeline import counter, delay, later, named, register
+from macsim.hdl.pipeline import counter, delay, later, named, register, wire
 from macsim.hdl.rom import read_ahead
 from macsim.hdl.table import look_up
 from macsim.network import Argmax, Reduction, Softmax
@@ -83,7 +83,8 @@ def _weights(
     halves = doubled.shift_right(shift.value) if isinstance(shift, Const) else doubled >> shift
     exponent = register(m, (halves + 1).shift_right(1), "exponent")
     part_bits, clocks = stage.table.size.bit_length() - 1, table_latency(stage.table.degree)
-    part, whole = exponent & stage.table.size - 1, exponent.shift_right(part_bits)
+    part = wire(m, exponent & stage.table.size - 1, "part", unsigned(max(part_bits, 1)))
+    whole = exponent.shift_right(part_bits)
     entry = register(
         m, look_up(m, [stage.table], Const(0), part), "entry", shape_of(stage.table.output.format)
     )

@@ -7,13 +7,19 @@ from amaranth.hdl import Module, Value
 
 from macsim.arch.contents import Columns
 from macsim.hdl.codes import clamp
-from macsim.hdl.pipeline import choose, later, register, wire
+from macsim.hdl.pipeline import choose, later, register
 from macsim.hdl.rom import read_table
 from macsim.network import Table
 
 
-def look_up(m: Module, tables: Sequence[Table], number: Value, x: Value) -> Value:
-    """`tables[number]` at `x`, ready for a register that ends `table_latency` clocks later.
+def position(tables: Sequence[Table], number: Value, x: Value) -> Value:
+    """`x`, brought within `tables[number]`."""
+    bits = (max(table.size for table in tables) - 1).bit_length() or 1
+    return clamp(x, 0, choose(number, [table.size - 1 for table in tables]))[:bits]
+
+
+def look_up(m: Module, tables: Sequence[Table], number: Value, within: Value) -> Value:
+    """`tables[number]` at a `position`, for a register that ends `table_latency` clocks later.
 
     Tables of a lower degree get zeros for their higher coefficients, which changes no output.
     """
@@ -25,8 +31,6 @@ def look_up(m: Module, tables: Sequence[Table], number: Value, x: Value) -> Valu
         return choose(index, [make(table) for table in tables])
 
     # Clock 1: fetch the segment.
-    bits = (max(table.size for table in tables) - 1).bit_length() or 1
-    within = wire(m, clamp(x, 0, each(number, lambda t: t.size - 1))[:bits], "position")
     address = choose(number, starts[:-1]) + each(number, lambda t: within.shift_right(t.shift))
     columns = {f"c{power}": [row[power] for row in rows] for power in range(degree + 1)}
     entry = read_table(m, Columns.exact("coefficients", columns), address)

@@ -1,4 +1,7 @@
 # amaranth: UnusedElaboratable=no
+import re
+from concurrent.futures import Future
+
 import numpy as np
 import pytest
 from amaranth.hdl import Module
@@ -92,4 +95,31 @@ def test_weights_in_several_widths_and_banks(tool, arch):
     assert len(memories) > 1
     assert len(memories[0].banks()) > 1
     answers = Answers.of(design.network, rows_for(design.network, 3), golden.apply)
+    assert ICARUS.run(design, design.vectors(answers)[0], silent) == (0, "")
+
+
+@pytest.mark.parametrize(
+    "arch", ["vector:2", "vector:16x2", "systolic:2x2:os", "systolic:2x3:ws", "systolic:3x2:is"]
+)
+def test_no_word_is_needed_on_the_clock_that_writes_it(tool, arch):
+    """Block RAM gives anything on that clock, so here it gives X."""
+    tool("iverilog")
+    chain = Chain(1, 5, "u4.0").dense(3, "s4.0").thresholds("u2.0").dense(4, "s4.0")
+    design = design_for(chain.thresholds("u2.0").dense(2).network(), arch, "macsim_top")
+
+    def spoil(module):
+        def read(found):
+            text, data, memory, address = found.groups()
+            writes = re.findall(rf"if \((.*)\)\n +{memory}\[(.*?)\](?:\[\d+:\d+\])? <=", module[0])
+            assert writes, memory
+            clash = " || ".join(f"({enable}) && {place} == {address}" for enable, place in writes)
+            return f"{data} <= {clash} ? 'bx : {text};"
+
+        return re.sub(r"(?=\S+ <= (\S+);)(\S+) <= (\w+_ram)\[(.*)\];", read, module[0])
+
+    verilog = re.sub(r"(?ms)^module .*?^endmodule", spoil, design.verilog.result())
+    assert verilog.count("'bx :") == verilog.count("no_rw_check") > 1
+    design.verilog = Future()
+    design.verilog.set_result(verilog)
+    answers = Answers.of(design.network, rows_for(design.network, 40), golden.apply)
     assert ICARUS.run(design, design.vectors(answers)[0], silent) == (0, "")
