@@ -11,11 +11,12 @@ Kind: TypeAlias = Literal[
     "gates",  # bits of logic that fit one look-up table
     "selectors",  # two-way choices in a shifter or a wider multiplexer
     "adders",  # places on a carry chain
-    "comparators",  # bits compared
+    "comparators",  # places on a carry chain that gives only its last carry
     "counters",  # bits of control state, with their resets, loads and end tests
     "rows",  # bits of "add if this bit is set", in a multiplier
     "tables",  # sixteen bits of a ROM
     "lone",  # flip-flops with no logic of their own before them
+    "distributed",  # look-up tables that serve as RAM or as shift registers
     "circuit",  # cells that an unrolled circuit's own model counts
     "flip_flops",
     "dsps",
@@ -26,26 +27,28 @@ Kind: TypeAlias = Literal[
 #: Logic cells for one of each kind. `python -m bench.estimates` fits them and prints this table.
 CELLS: dict[Family, dict[Kind, float]] = {
     "ice40": {
-        "gates": 1.0,
-        "selectors": 0.9,
-        "adders": 1.0,
-        "comparators": 2.0,
-        "counters": 3.0,
-        "rows": 1.1,
-        "tables": 1.5,
-        "lone": 1.0,
+        "gates": 1.18,
+        "selectors": 0.75,
+        "adders": 0.88,
+        "comparators": 0.94,
+        "counters": 2.46,
+        "rows": 1.23,
+        "tables": 1.51,
+        "lone": 0.75,
+        "distributed": 1.0,
         "circuit": 1.0,
     },
     "ecp5": {
-        "gates": 1.0,
-        "selectors": 1.2,
-        "adders": 1.0,
-        "comparators": 1.3,
-        "counters": 3.0,
-        "rows": 2.2,
-        "tables": 1.1,
+        "gates": 1.05,
+        "selectors": 1.7,
+        "adders": 0.83,
+        "comparators": 1.13,
+        "counters": 2.56,
+        "rows": 2.01,
+        "tables": 1.58,
         "lone": 0.0,
-        "circuit": 1.0,
+        "distributed": 1.0,
+        "circuit": 0.76,
     },
     "xc7": {
         "gates": 0.8,
@@ -56,6 +59,7 @@ CELLS: dict[Family, dict[Kind, float]] = {
         "rows": 1.5,
         "tables": 0.3,
         "lone": 0.0,
+        "distributed": 1.0,
         "circuit": 1.0,
     },
 }
@@ -103,12 +107,20 @@ class Bill:
     def registers(self, bits: float, clocks: int = 1) -> None:
         """A delay line, with no logic before it."""
         if self.family == "xc7" and clocks >= 3:  # A look-up table there is a shift register too.
-            self.add("circuit", bits * -(-clocks // 32))
+            self.add("distributed", bits * -(-clocks // 32))
         else:
             self.add("lone", bits * clocks, bits * clocks)
 
     def adder(self, bits: int, count: float = 1, *, held: bool = True) -> None:
         self.add("adders", count * FABRICS[self.family].chain(bits), count * bits * held)
+
+    def comparator(self, bits: int, *, inverts: bool = True) -> None:
+        """Of two variables. Comparators that have one in common need only invert it once."""
+        self.add("comparators", FABRICS[self.family].chain(bits + 1))
+        self.inverters(bits * inverts)
+
+    def inverters(self, bits: int) -> None:
+        self.add("gates", bits * FABRICS[self.family].needs_inverters)
 
     def counters(self, *counts: int) -> None:
         """One for the numbers below each of `counts`."""

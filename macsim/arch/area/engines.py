@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from macsim.arch.area.bill import Bill, index_bits
-from macsim.arch.area.memories import loaded, ram, rom
+from macsim.arch.area.memories import banked_rom, loaded, ram, rom
 from macsim.arch.area.multipliers import product
 from macsim.arch.area.output import output_unit, reducer
 from macsim.arch.contents import Span
@@ -42,7 +42,7 @@ def _vector(parts: Parts, schedule: VectorSchedule, weights: float, biases: floa
     x, w, acc = datapath.x.bits, datapath.w.bits, datapath.acc.bits
     buffers, control = parts["buffers"], parts["control"]
     ram(buffers, schedule.input_words, arch.width * schedule.network.input.format.bits)
-    buffers.counters(*[schedule.input_words] * 3, 4)
+    buffers.counters(*[schedule.input_words] * 3, 8)
     if hidden := _hidden_bits(schedule):
         ram(buffers, schedule.activation_words, arch.width * hidden, arch.width)
         buffers.counters(schedule.activation_words)
@@ -55,7 +55,7 @@ def _vector(parts: Parts, schedule: VectorSchedule, weights: float, biases: floa
         schedule.activation_words,
         len(plans),
         arch.lanes,
-        2**7,
+        2**9,
     )
     control.registers(5 + index_bits(len(plans)), datapath.latency)
 
@@ -133,6 +133,7 @@ def _systolic(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
     read = max(schedule.activation_words, 2 * flow.beats)
     write = max(schedule.activation_words, 2 * flow.results)
     control.counters(flow.beats, flow.results, *[lanes + 1] * 7, *[2 * lanes + 1] * 2, 2**16)
+    control.add("gates", 12, 12)
     control.counters(
         max(max(plan.period, plan.last_period) for plan in plans),
         max(plan.folds for plan in plans),
@@ -143,7 +144,6 @@ def _systolic(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
     for count in (read, read, write, write):
         control.adder(index_bits(count), held=False)
     control.add("comparators", 3 * index_bits(max(plan.period for plan in plans)))
-    control.path(4, index_bits(read))
     control.registers(4 + index_bits(arch.rows + 1), schedule.array.lead + 1)
     if schedule.skew:
         control.registers((lanes - 1) * (index_bits(read) + index_bits(write) + 9))
@@ -164,7 +164,10 @@ def engine_parts(
     stored = [(parts[homes.get(one.name, "output stage")], one) for one in memories.all]
     if loadable:
         loaded(stored, device)
-    shares = {one.name: 1.0 if loadable else rom(bill, one) for bill, one in stored}
+    shares = {
+        one.name: 1.0 if loadable else (banked_rom if one.name in homes else rom)(bill, one)
+        for bill, one in stored
+    }
     parts["weights"].counters(*(one.depth for one in weights))
     for one in weights[1:]:
         parts["weights"].add("selectors", len(one.fields) * schedule.datapath.w.bits)

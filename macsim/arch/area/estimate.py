@@ -16,7 +16,7 @@ from macsim.network import IntegerNetwork
 
 #: Nanoseconds for a register and its wires, and the shortest path that an engine's control has.
 _REGISTER_NS: dict[Family, float] = {"ice40": 1.2, "ecp5": 1.0, "xc7": 0.6}
-_CONTROL_TABLES = 5
+_CONTROL_TABLES = 6
 
 
 @dataclass(frozen=True)

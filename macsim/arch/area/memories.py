@@ -24,9 +24,9 @@ _RAMS: dict[Family, tuple[Ram, ...]] = {
         Ram("block_rams", 64, ((2048, 2), (1024, 4), (512, 8)), 0),
         Ram("block_rams", 64, ((256, 16),), 1),
     ),
-    "ecp5": (Ram("circuit", 4, ((16, 4),), 0, 6), Ram("block_rams", 128, _18K, 9)),
+    "ecp5": (Ram("distributed", 4, ((16, 4),), 0, 6), Ram("block_rams", 128, _18K, 9)),
     "xc7": (
-        Ram("circuit", 8, ((32, 6), (64, 3)), 0, 4),
+        Ram("distributed", 8, ((32, 6), (64, 3)), 0, 4),
         Ram("block_rams", 129, _18K, 9),
         Ram("block_rams", 257, (*((2 * words, bits) for words, bits in _18K), (512, 72)), 9, 2),
     ),
@@ -34,6 +34,8 @@ _RAMS: dict[Family, tuple[Ram, ...]] = {
 _LARGE = Ram("large_rams", 2048, ((16384, 16),), 4)
 #: The price of a bit of ROM in logic.
 _ROM_PRICE: dict[Family, float] = {"ice40": 1 / 16, "ecp5": 1 / 16, "xc7": 1 / 64}
+#: A read of the ECP5's block RAM, with its wires, takes as long as this many look-up tables.
+_ECP5_READ_TABLES = 8
 #: The hardware splits wider words over several memories.
 _WORD_BITS = 2048
 
@@ -60,7 +62,9 @@ def _cheapest(rams: Sequence[Ram], depth: int, width: int, enables: int) -> Plac
 def _place(bill: Bill, placing: Placing, width: int) -> None:
     bill.add(placing.ram.kind, placing.blocks * placing.ram.takes)
     bill.add("selectors", (placing.banks - 1) * width)
-    if placing.ram.kind == "circuit":
+    if placing.ram.kind == "block_rams" and bill.family == "ecp5":
+        bill.path(_ECP5_READ_TABLES + (placing.banks > 1))
+    if placing.ram.kind == "distributed":
         bill.add("flip_flops", width)
     elif placing.banks > 1:
         bill.registers(index_bits(placing.banks))
@@ -110,7 +114,7 @@ def rom(bill: Bill, contents: Contents) -> float:
     """Returns the share of its bits that later registers have to hold."""
     if not (width := _changing_bits(contents)):
         return 0.0
-    depth, rams = contents.depth, [one for one in _RAMS[bill.family] if one.kind != "circuit"]
+    depth, rams = contents.depth, [one for one in _RAMS[bill.family] if one.kind != "distributed"]
     placing = _cheapest(rams, depth, width, 0)
     if placing.price < depth * width * _ROM_PRICE[bill.family]:
         _place(bill, placing, width)
@@ -118,6 +122,16 @@ def rom(bill: Bill, contents: Contents) -> float:
         width = _distinct_bits(contents)
         bill.add("gates" if depth <= 16 else "tables", width * max(depth / 16, 1), width)
     return width / contents.width
+
+
+def banked_rom(bill: Bill, contents: Contents) -> float:
+    """A ROM that is read in turn. If it is deep, each bank has a register before the selector."""
+    banks = contents.banks()
+    shares = [rom(bill, bank) for bank in banks]
+    if len(banks) > 1:
+        bill.registers(sum(shares) * contents.width + 2 * index_bits(len(banks)))
+        bill.add("selectors", (sum(shares) - max(shares)) * contents.width)
+    return max(shares)
 
 
 def loaded(memories: Sequence[tuple[Bill, Contents]], device: Device) -> None:

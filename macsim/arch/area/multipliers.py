@@ -10,6 +10,8 @@ from macsim.arch.contents import Span
 
 #: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
 SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
+#: A DSP block with its registers outside it takes as long as this many look-up tables.
+_DSP_TABLES = {"ice40": 5, "ecp5": 7, "xc7": 8}
 
 
 def multiplier(bill: Bill, a: int, b: int, bits: int, count: int = 1, operands: int = 0) -> None:
@@ -98,7 +100,7 @@ def settle(bills: Iterable[Bill], blocks: int) -> tuple[int, int]:
         # Yosys leaves the registers in the ECP5's blocks unused.
         if served and (bill.family == "ecp5" or one.blocks > 1):
             bill.registers(served * (one.bits + one.registers))
-            bill.path(6)
+            bill.path(_DSP_TABLES[bill.family])
         if count > served:
             logic = bill.empty()
             series = _in_logic(logic, one.wide, one.narrow)

@@ -39,7 +39,7 @@ def _requantize(lane: Bill, shared: Bill, unit: Unit, table: Columns, share: flo
     ends = Span(min(low.low - zeros.high, -1), high.high - zeros.low)
     bits, output = min(ends.bits, max(whole - shifts.low, 1)), Span(low.low, high.high).bits
     shared.registers(_varying(shifts) * share, 2)
-    shared.add("gates", 1.5 * reach + reach.bit_length(), reach + reach.bit_length())
+    shared.add("gates", reach + reach.bit_length(), reach + reach.bit_length())
     _shifter(lane, whole + 1 - shifts.low, bits + 1, reach)
     lane.add("gates", shifts.low / 3 + reach + max(whole - bits - shifts.low, 0) * 2 / 3 + 4, 3)
 
@@ -48,7 +48,7 @@ def _requantize(lane: Bill, shared: Bill, unit: Unit, table: Columns, share: flo
         if _varying(zeros):
             shared.adder(ends.bits)
         if _varying(zeros) or _varying(end):
-            lane.add("comparators", ends.bits)
+            lane.comparator(ends.bits, inverts=end is low)
         else:
             lane.add("gates", bits / 3)
     lane.adder(output, held=False)
@@ -60,9 +60,11 @@ def _thresholds(lane: Bill, shared: Bill, unit: Unit, table: Columns, share: flo
     for span in table.spans.values():
         shared.registers(share * _varying(span))
         if _varying(span):
-            lane.add("comparators", max(unit.format.bits, span.bits) + 1, 1)
+            lane.comparator(max(unit.format.bits, span.bits), inverts=False)
+            lane.add("flip_flops", 1)
         else:
             lane.add("gates", unit.format.bits / 3, 1)
+    lane.inverters(unit.format.bits * bool(table.stored))
     lane.add("gates", len(table.spans) * 2 / 3)
     lane.path(1, unit.format.bits)
 
@@ -139,7 +141,10 @@ def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
     distance, scaled = furthest.bits, furthest.bits + slope.bits
     bill.registers(sum(map(_varying, scale.spans.values())))
     bill.adder(bits + 1, held=False)
-    bill.add("comparators" if _varying(furthest) else "gates", bits)
+    if _varying(furthest):
+        bill.comparator(bits)
+    else:
+        bill.add("gates", bits / 3)
     bill.add("gates", distance, distance)
     if _varying(slope) or slope.low.bit_count() > 1:
         multiplier(bill, distance, slope.bits, scaled)
@@ -153,11 +158,12 @@ def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
     bill.add("gates", total)
 
     for bit in range(stage.bits + 2):
-        bill.add("comparators", total + 1, 1)
-        bill.registers(bit)
-        if bit <= stage.bits:
-            bill.add("rows", total, total)
+        bill.registers(bit + 1)
+        if bit <= stage.bits:  # The subtraction's own carry is the comparison.
+            bill.adder(total + 1, held=False)
+            bill.add("gates", total, total)
             bill.registers(total)
+    bill.comparator(total + 1)
     bill.adder(stage.bits + 2, held=False)
     bill.add("gates", stage.bits, stage.bits)
     bill.path(2, total)
@@ -166,7 +172,7 @@ def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
 def reducer(bill: Bill, stage: Reduction, bits: int, scale: Columns) -> None:
     """An argmax or a softmax of codes of `bits` bits."""
     bill.counters(stage.inputs)
-    bill.add("comparators", bits)
+    bill.comparator(bits)
     bill.registers(bits + index_bits(stage.inputs) + 1)
     bill.path(3, bits)
     if not isinstance(stage, Argmax):

@@ -30,8 +30,9 @@ from macsim.network import (
 _SAMPLES = 8
 #: The share of a clock's period that a balanced stage's logic fills, on average.
 _BALANCE = 0.8
-#: The share of flip-flops that have no look-up table of their own before them.
-_LONE = 0.35
+#: The share of flip-flops that have no look-up table of their own before them. On the iCE40 each
+#: takes a cell.
+_LONE = 0.24
 
 
 class Logic(NamedTuple):
@@ -71,9 +72,11 @@ def _sums(stage: MacStage, family: Family) -> Logic:
 
 def _scaling(slope: int, bits: int, fabric: Fabric) -> tuple[int, float]:
     """The cells and the delay for a code of `bits` bits times a constant."""
-    digits = len(list(signed_digits(slope)))
-    adders = max(digits - 1 - digits // 6, 0)  # A long constant repeats itself.
-    return adders * fabric.chain(bits + 2), adders.bit_length() * _adding(fabric, bits + 2)
+    signs = [sign for _, sign in signed_digits(slope)]
+    adders = max(len(signs) - 1 - len(signs) // 6, 0)  # A long constant repeats itself.
+    inverters = bits * (fabric.needs_inverters and -1 in signs)
+    cells = adders * fabric.chain(bits + 1) + inverters
+    return cells, adders.bit_length() * _adding(fabric, bits + 2)
 
 
 def _requantizing(stage: Requantize, given: Format, family: Family) -> Logic:
@@ -141,7 +144,9 @@ def _logic(stage: Stage, given: Format, family: Family) -> Logic:
         case Requantize():
             return _requantizing(stage, given, family)
         case Thresholds():
-            levels = stage.thresholds[:: -(-stage.inputs // _SAMPLES)]
+            levels = stage.thresholds[:: -(-stage.inputs // _SAMPLES)].clip(-(2**61), 2**61)
+            # The sum before them takes off the middle one for nothing.
+            levels = levels - levels[:, [(levels.shape[1] - 1) // 2]]
             sample = Thresholds(levels, Encoding(stage.output.format, channels=len(levels)))
             return _built(sample, given, family, stage.inputs)
         case Table():
@@ -176,6 +181,6 @@ def unrolled_parts(
             cuts = (stages - 1) * one.delay / delay if delay else 0
             # The terms halve at each level of a tree, so the first cut meets the most.
             levels = min(max(registers.delay / max(one.step, 0.1), 1), 32)
-            bits += cuts * one.across + 2 * one.terms / (2**levels - 1) * min(cuts, 1)
-        registers.add("lone", _LONE * bits, bits)
+            bits += cuts * one.across + 1.6 * one.terms / (2**levels - 1) * min(cuts, 1)
+        registers.add("circuit", _LONE * bits * (device.family == "ice40"), bits)
     return parts
