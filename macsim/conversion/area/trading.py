@@ -72,7 +72,11 @@ def candidates(
         if lost <= allowed:
             yield network
         # The further off it was, the further back the next one lies.
-        back = _RETREAT if lost <= allowed else int(np.clip(4 * np.log2(lost / allowed), 1, 8))
+        back = (
+            _RETREAT
+            if lost <= allowed
+            else int(np.clip(4 * np.log2(lost / allowed), 1, 8 * stride))
+        )
         index -= max(back // stride, 1)
 
 
