@@ -8,6 +8,7 @@ from macsim.hdl.pipeline import choose, register, wire
 
 #: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
 SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
+_ROWS_A_CLOCK = 3
 
 
 def _codes(shape: Shape) -> list[int]:
@@ -40,6 +41,8 @@ def _limbs(value: Value, bits: int) -> list[tuple[int, Value]]:
 
 def _added(m: Module, x: Value, digits: Value, name: str) -> Value:
     """`x * digits`. An adder and the selector after it share their logic cells."""
+    if len(digits) == 1:
+        return product(digits, x)
     total: Value = Mux(digits[0], x, 0)
     for k in range(1, len(digits)):
         upper = total.shift_right(k)
@@ -60,9 +63,10 @@ def long_product(m: Module, x: Value, slope: Value, span: Span) -> Value:
     elif len(narrow) <= SELECTED_BITS:
         parts = [(0, product(x, slope))]
     elif len(narrow) <= ADDED_BITS:
-        # A half of one signed bit would be a negation.
-        halves = [(0, narrow)] if len(narrow) == 3 else _limbs(narrow, -(-len(narrow) // 2))
-        parts = [(place, _added(m, wide, digits, f"part{place}")) for place, digits in halves]
+        parts = [
+            (place, _added(m, wide, digits, f"part{place}"))
+            for place, digits in _limbs(narrow, _ROWS_A_CLOCK)
+        ]
     else:
         parts = [
             (i + j, product(a, b))

@@ -26,6 +26,6 @@ def after_loading(size: int, run: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """
     rng = np.random.default_rng(0)
     false_start = _sending(min(size - 1, _FALSE_START_BYTES), rng) if size > 1 else run[:0]
-    reset, stored = np.uint8([RESET | W_READY]), np.uint8([0])
+    reset, stored = np.full(1, RESET | W_READY, np.uint8), np.zeros(1, np.uint8)
     whole = np.concatenate([_sending(size, rng), stored]) | run[0] & S_VALID
     return np.concatenate([false_start | S_VALID, reset, whole, run])

@@ -86,7 +86,7 @@ def test_thresholds_are_counted(rng, count):
 
 @pytest.mark.parametrize("signs", list(itertools.product([False, True], repeat=2)))
 @pytest.mark.parametrize(
-    "widths", [(1, 1), (2, 2), (1, 5), (5, 2), (3, 4), (4, 9), (8, 8), (17, 9), (33, 20)]
+    "widths", [(1, 1), (2, 2), (1, 5), (5, 2), (3, 4), (7, 7), (4, 9), (8, 8), (17, 9), (33, 20)]
 )
 def test_products(rng, widths, signs):
     a, b = (Signal(Shape(*pair)) for pair in zip(widths, signs, strict=True))
