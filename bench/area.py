@@ -12,6 +12,7 @@ import argparse
 import re
 import statistics
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,7 @@ def fresh(name: str, seed: int) -> IntegerNetwork:
     rng, x, w = np.random.default_rng([seed, *sizes]), ms.Format.parse(text), ms.Format(bits)
     given = Encoding(x, np.ones(sizes[0]))
     stages: list[MacStage | Requantize | Thresholds] = []
-    for layer, shape in enumerate(zip(sizes, sizes[1:], strict=False), 2):
+    for layer, shape in enumerate(pairwise(sizes), 2):
         weights = rng.integers(w.min, w.max + 1, shape)
         bias = rng.integers(-256, 256, shape[1]) if name == "mlp" else None
         stages.append(MacStage(weights, bias, ms.Mac(x, w)))
@@ -66,7 +67,7 @@ def our_cells(network: IntegerNetwork, family: str, *, abc: bool = True) -> int:
 def _width(verilog: str, port: str) -> int:
     top = verilog[re.search(r"module top\b", verilog).start() :]  # type: ignore[union-attr]
     found = re.search(rf"put +(?:reg |wire )? *(?:\[(\d+):0\] *)?{port}\b", top)
-    return int(found and found[1] or 0) + 1
+    return int(found[1]) + 1 if found and found[1] else 1
 
 
 def our_rate(network: IntegerNetwork, family: str, stages: int) -> float:

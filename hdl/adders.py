@@ -11,14 +11,20 @@ from macsim.arch.circuit.cost import GATE_BITS, is_chain, is_wiring, trailing_ze
 _BIT = (Const(0, 1), Const(1, 1))
 
 
+def _pieces(value: Value, start: int, stop: int) -> list[Value]:
+    shape = value.shape()
+    width = shape.width
+    kept = value if start == 0 and stop >= width else value[min(start, width) : min(stop, width)]
+    more = stop - max(start, width)
+    if more <= 0:
+        return [kept]
+    return [kept, *([value[-1]] * more if shape.signed else [Const(0, more)])]
+
+
 def bits_of(value: Value, start: int, stop: int) -> Value:
     """Bits of `value`, which is extended as far as they reach."""
-    width = len(value)
-    if stop <= width:
-        return value if (start, stop) == (0, width) else value[start:stop]
-    more = stop - max(start, width)
-    fill = [value[-1]] * more if value.shape().signed else [Const(0, more)]
-    return Cat(value[min(start, width) :], *fill)
+    pieces = _pieces(value, start, stop)
+    return Cat(*pieces) if len(pieces) > 1 else pieces[0]
 
 
 def reaches(value: Value, node: n.Node, threshold: int) -> Value:
@@ -49,27 +55,26 @@ def _gates(x: Value, y: Value, carry: Value) -> Value:
 
 def add(nodes: Sequence[n.Node], node: n.Add, args: Sequence[Value]) -> Value:
     a, b, *carry_in = args
-    low, bits = bits_of(a, 0, node.shift), node.width - node.shift
-    if bits <= 0:
-        return low
-    if is_wiring(nodes, node):
-        return Cat(low, b)
-    x, y = bits_of(a, node.shift, node.width), bits_of(b, 0, bits)
+    low, bits = _pieces(a, 0, node.shift) if node.shift else [], node.width - node.shift
+    if bits <= 0 or is_wiring(nodes, node):
+        return Cat(*low, b)
+    x, y = _pieces(a, node.shift, node.width), _pieces(b, 0, bits)
     one = node.carry + (node.sign < 0)
     carry = carry_in[0] if carry_in else _BIT[one]
+    if not is_chain(nodes, node):
+        return Cat(*low, _gates(Cat(*x), Cat(*y) if node.sign > 0 else ~Cat(*y), carry))
     # The carry enters through one more low bit. Even when it is zero, that keeps Yosys from
     # merging this adder and its neighbours into a far larger compressor tree.
-    if not is_chain(nodes, node):
-        total = _gates(x, y if node.sign > 0 else ~y, carry)
-    elif node.inverted:
+    if node.inverted:
         carry = ~carry if carry_in else _BIT[1 - one]
-        total = (~(Cat(carry, ~x) + Cat(carry, ~y if node.sign > 0 else y)))[1 : bits + 1]
+        y = [~Cat(*y)] if node.sign > 0 else y
+        total = ~(Cat(carry, ~Cat(*x)) + Cat(carry, *y))
     elif node.sign > 0:
-        total = (Cat(carry, x) + Cat(carry, y))[1 : bits + 1]
+        total = Cat(carry, *x) + Cat(carry, *y)
     else:
         first = (carry, _BIT[1]) if carry_in else (_BIT[0], _BIT[1 - one])
-        total = (Cat(first[0], x) - Cat(first[1], y))[1 : bits + 1]
-    return Cat(low, total) if node.shift else total
+        total = Cat(first[0], *x) - Cat(first[1], *y)
+    return Cat(*low, total[1 : bits + 1]) if low else total[1 : bits + 1]
 
 
 def offset(node: n.Offset, a: Value) -> Value:

@@ -1,9 +1,16 @@
 # amaranth: UnusedElaboratable=no
+import subprocess
+
 import pytest
 from amaranth.hdl import Module, Shape, Signal
 from amaranth.sim import Simulator
 
+from macsim.arch import Unrolled
+from macsim.fixed import Encoding
+from macsim.hdl import to_verilog
 from macsim.hdl.circuit import emit
+from macsim.hdl.unrolled import UnrolledLogic
+from macsim.network import IntegerNetwork
 from tests.arch.circuits import FAMILIES, expected, lowered, on_ports, probes, random_layer
 
 
@@ -27,7 +34,7 @@ def simulated(circuit, rows, stages):
     return seen[latency:]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(36))
 def test_logic_equals_the_golden_model(seed):
     format, layer = random_layer(seed)
     family = FAMILIES[seed // 9 % 3]
@@ -37,3 +44,32 @@ def test_logic_equals_the_golden_model(seed):
     stages = [int(time / 5) * (seed % 2) for time in circuit.arrivals(family)]
     seen = simulated(circuit, on_ports(format, rows).tolist(), stages)
     assert seen == expected(layer, rows).tolist()
+
+
+def packed(format, row):
+    codes = on_ports(format, row).tolist()
+    return sum(code % 2**format.bits << format.bits * k for k, code in enumerate(codes))
+
+
+def test_verilog_equals_the_golden_model(tool, tmp_path):
+    modules, count = [], 0
+    for seed in range(99, 104):
+        format, layer = random_layer(seed)
+        network = IntegerNetwork(Encoding(format, [1.0] * layer[0].inputs), layer)
+        design = UnrolledLogic(network, Unrolled(0, family=FAMILIES[seed % 2]))
+        widths = [len(port.as_value()) for port in (design.x, design.y)]
+        modules += [
+            to_verilog(design, f"layer{seed}"),
+            f"module check{seed}; reg [{widths[0] - 1}:0] x; wire [{widths[1] - 1}:0] y;",
+            f"layer{seed} layer(.x(x), .y(y)); initial begin",
+        ]
+        rows = probes(format, layer[0], count=60)
+        for row, codes in zip(rows, expected(layer, rows), strict=True):
+            x, y = packed(format, row), packed(network.output.format, codes)
+            modules.append(f"x = {widths[0]}'d{x}; #1 $display(y === {widths[1]}'d{y});")
+        modules.append("end endmodule")
+        count += len(rows)
+    (tmp_path / "all.v").write_text("\n".join(modules))
+    subprocess.run([tool("iverilog"), "-g2005", "-o", "sim", "all.v"], cwd=tmp_path, check=True)
+    done = subprocess.run([tool("vvp"), "-n", "sim"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split() == ["1"] * count

@@ -146,15 +146,20 @@ def _price(rows: Any, prices: Any, row: int, model: Any) -> None:
 def anneal(
     weights: Any, rows: Any, prices: Any, members: Any, inputs: int, model: Any, schedule: Any
 ) -> None:
-    """Improve the arrays in place. `schedule` is the steps and the first and last temperatures."""
-    steps, hot, cold, toll, power = schedule
+    """Improve the arrays in place.
+
+    `model` is a chain's step and fixed cells, a term's cells beyond its bits, and the price of
+    depth. `schedule` is the seed, the steps, the first and last temperatures, and the first toll
+    on each adder with the power by which it falls.
+    """
+    seed, steps, hot, cold, toll, power = schedule
     width = weights.shape[1]
     order, live = np.arange(len(rows)), inputs  # Rows in use come first.
     amounts = np.zeros(width, np.int64)
     luck = -np.log((np.arange(4096) + 0.5) / 4096)
     for row in range(inputs):
         _price(rows, prices, row, model)
-    state, heat, extra = 88172645463325252, hot, toll
+    state, heat, extra = 88172645463325252 + 7919 * seed, hot, toll
     for step in range(steps):
         if step & 1023 == 0:
             heat = (hot + (cold - hot) * step / steps) * (step < 0.98 * steps)

@@ -112,8 +112,8 @@ def _price(nodes: Sequence[n.Node], node: n.Node, fabric: Fabric) -> tuple[int, 
             return luts, (1 + extra * 0.7) * fabric.lut_ns
         case n.Multiply():
             narrow, wide = sorted(a.width for a in args)
-            levels = 1 + 1.5 * (narrow - 1).bit_length()
-            return 5 * narrow * wide // 2, levels * fabric.lut_ns + chain(node.width)[1]
+            tables = 1 + 1.5 * (narrow - 1).bit_length()
+            return 5 * narrow * wide // 2, tables * fabric.lut_ns + chain(node.width)[1]
     return 0, 0.0
 
 

@@ -11,9 +11,9 @@ from macsim.fixed import Format
 # The logarithm of the cells for each unshared adder is linear in `_features`. These are least
 # squares fits to `Circuit.cells` on seeded layers of 1 to 8 bits, dense and sparse.
 _FITS: dict[Family, tuple[float, ...]] = {
-    "ice40": (0.6, 0.7, 0.0, -0.1, 0.0, 0.0),
-    "ecp5": (1.0, 0.6, 0.0, -0.1, 0.0, 0.0),
-    "xc7": (0.6, 0.7, 0.0, -0.1, 0.0, 0.0),
+    "ice40": (1.104, 0.807, -0.058, -0.063, -0.146, 0.079),
+    "ecp5": (1.464, 1.075, -0.238, -0.059, -0.107, 0.068),
+    "xc7": (1.111, 0.768, -0.049, -0.054, -0.157, 0.083),
 }
 
 

@@ -188,7 +188,7 @@ class Circuit:
         return self.append(Select((flag, a, b), low, high))
 
     def lookup(self, args: Sequence[int], entries: Sequence[int]) -> int:
-        """`entries[address]`, with an entry for each pattern of the operands' bits; see `Lookup`."""
+        """`entries[address]`, with an entry for each pattern of the operands' bits."""
         if len(entries) != 1 << sum(self[a].width for a in args):
             raise ValueError("a table needs one entry for each pattern of its operands' bits")
         if len(args) == 1 and tuple(entries) == (0, 1) and not self[args[0]].signed:

@@ -33,7 +33,7 @@ class Shared:
 
 
 def share(
-    spans: Sequence[int], columns: Sequence[Column], family: Family, pipelined: bool
+    spans: Sequence[int], columns: Sequence[Column], family: Family, pipelined: bool, seed: int
 ) -> tuple[list[Shared], list[Column]]:
     """Adders, numbered on from the inputs, and the same sums in terms of inputs and adders.
 
@@ -46,7 +46,9 @@ def share(
     results: list[Column] = [{} for _ in columns]
     for inputs, group in _blocks(columns):
         block = tuple(tuple(columns[c].get(row, 0) for c in group) for row in inputs)
-        found, sums = _search(block, tuple(spans[row] for row in inputs), family, pipelined, effort)
+        found, sums = _search(
+            block, tuple(spans[row] for row in inputs), family, pipelined, effort, seed
+        )
         first = len(spans) + len(adders)
         rows = [*inputs, *range(first, first + len(found))]
         adders += [Shared(rows[one.a], rows[one.b], one.shift, one.sign) for one in found]
@@ -76,6 +78,7 @@ def _search(
     family: Family,
     pipelined: bool,
     effort: int,
+    seed: int,
 ) -> tuple[list[Shared], list[Column]]:
     inputs, width = len(block), len(block[0])
     digits = sum(digit_count(w) for row in block for w in row)
@@ -100,7 +103,7 @@ def _search(
     term = overhead + sum(math.log2(span + 1) for span in spans) / inputs
     depth_price = term * (0.04 if pipelined else 0.005)
     model = (float(fabric.chain_step), float(fabric.chain_cells), overhead, depth_price)
-    schedule = (effort * digits, _HOT * term, _COLD * term, _TOLL * term, _TOLL_POWER)
+    schedule = (seed, effort * digits, _HOT * term, _COLD * term, _TOLL * term, _TOLL_POWER)
     an.anneal(weights, rows, prices, members, inputs, model, schedule)
 
     # An adder that one term alone uses is left to the sum's own tree, which can place it better.
