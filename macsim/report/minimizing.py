@@ -14,11 +14,11 @@ def traded(report: Report) -> Section:
     cells = f"an estimated {trade['cells_after']:,} {_FAMILIES[trade['family']]} cells"
     if trade["untraded"]:
         notes = [
-            f"Only the widths were narrowed, since {trade['untraded']}. The sums take {cells}."
+            f"Only the widths were narrowed, since {trade['untraded']}. The layers take {cells}."
         ]
     else:
         notes = [
-            f"The sums take {cells}, against {trade['cells_before']:,} with narrow widths alone.",
+            f"The layers take {cells}, against {trade['cells_before']:,} with narrow widths alone.",
             "The weights were retrained on the model's outputs, so hidden neurons differ from it.",
         ]
     if changed := [layer["name"] for layer in trade["layers"] if layer["became_relu"]]:

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.network import Table
+
 #: In units of one bit of an adder. An adder is wider than its operand, since sums grow.
 GROWTH = 2.0
 #: What a weight costs for each doubling, which widens its sum and makes sharing rarer.
@@ -13,6 +15,11 @@ DOUBLING = 0.5
 NEURON = 16.0
 #: The width that an operand is taken to have until it is chosen.
 TYPICAL_BITS = 3
+
+
+def table_cells(table: Table) -> float:
+    """Roughly, for one neuron: 16 bits a cell, and a multiplier for each degree."""
+    return table.bits / 16 + table.degree * table.output.format.bits**2
 
 
 def signed_digits(weights: NDArray[Any]) -> NDArray[np.int64]:

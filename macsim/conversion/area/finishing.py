@@ -1,6 +1,7 @@
 """From a pruned student to an integer network. After each step, the rest of it is retrained."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -63,7 +64,8 @@ def finished(job: Job, student: Student, price: float) -> IntegerNetwork:
         values = function(dense.output.decode(sums))
         emphasis, bit = _stakes(rest, values, lesson, price)
         sums = sums[: len(emphasis)]
-        choose = tabulated if function.name in SQUASHING else shifted
+        squashes = function.name in SQUASHING
+        choose = partial(tabulated, price=_BIT_SHARE * price) if squashes else shifted
         dense, (after, note) = choose(dense, sums, function, emphasis, bit, job.most[index + 1])
         stages += [dense, *after]
         notes += [note] * (function.name != "none")

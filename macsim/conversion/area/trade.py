@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from macsim.arch.circuit import estimate_cells
 from macsim.arch.devices import Family
-from macsim.conversion.area.costs import signed_digits
+from macsim.conversion.area.costs import signed_digits, table_cells
 from macsim.conversion.assembly import through
 from macsim.conversion.weights import reach
 from macsim.fixed import Format
-from macsim.network import IntegerNetwork, Model
+from macsim.network import IntegerNetwork, Model, Requantize, Table
 from macsim.network.integer import Layer
 
 
@@ -31,7 +31,7 @@ class LayerTrade:
 
 @dataclass(frozen=True)
 class Trade:
-    """Cells are estimates for the sums alone. Those before are at the narrowest widths.
+    """Cells are estimates. Those before are at the narrowest widths.
 
     If only the widths were narrowed, `untraded` says why.
     """
@@ -44,7 +44,7 @@ class Trade:
 
 
 def cells(network: IntegerNetwork, family: Family) -> int:
-    """An estimate for the sums of all layers, with each input at its own width."""
+    """An estimate for the sums, multipliers and tables, with each input at its own width."""
     total = 0.0
     for layer, bits in zip(network.layers, _input_bits(network), strict=True):
         digits, format = signed_digits(layer.dense.weights).sum(axis=1), layer.dense.mac.x
@@ -56,6 +56,13 @@ def cells(network: IntegerNetwork, family: Family) -> int:
             for more in (0, 1)
         )
         total += narrow + (wide - narrow) * (mean % 1)
+        used = layer.dense.weights.any(axis=0)
+        for stage, given in zip(layer.channel_stages, layer.formats, strict=False):
+            if isinstance(stage, Table):
+                total += used.sum() * table_cells(stage)
+            elif isinstance(stage, Requantize):
+                adders = np.maximum(signed_digits(stage.multiplier) - 1, 0)
+                total += int(adders[used].sum()) * given.bits
     return round(total)
 
 

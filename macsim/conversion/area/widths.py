@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from macsim.conversion.area.costs import table_cells
 from macsim.conversion.arithmetic import rounded_up
 from macsim.conversion.requantizing import worst_error
 from macsim.conversion.smooth import LEAST_BITS, MOST_BITS, squash
@@ -95,15 +96,22 @@ def shifted(
 
 
 def tabulated(
-    dense: MacStage, sums: Codes, function: Function, emphasis: Values, bit: Values, most: int
+    dense: MacStage,
+    sums: Codes,
+    function: Function,
+    emphasis: Values,
+    bit: Values,
+    most: int,
+    price: float,
 ) -> tuple[MacStage, After]:
-    """For a sigmoid or tanh: the table of the best width, which the layer's neurons share."""
+    """For a sigmoid or tanh: the table of the best width. Each neuron needs its own copy."""
     wanted, best = function(sums * dense.output.step), []
     for bits in range(LEAST_BITS, min(most, MOST_BITS) + 1):
         (scaling, table), note = squash(function.name, dense.output, bits, dense.name)
         given = table.output.decode(apply(table, apply(scaling, sums)))
         error = float(np.sum(emphasis * (given - wanted) ** 2))
-        best.append((error + bit.sum() * bits, scaling, table, note))
+        cells = np.count_nonzero(bit) * table_cells(table)
+        best.append((error + bit.sum() * bits + price * cells, scaling, table, note))
         if error < bit.sum():
             break
     _, scaling, table, note = min(best, key=lambda one: one[0])
