@@ -8,7 +8,8 @@ from macsim.hdl.pipeline import choose, register, wire
 
 #: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
 SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
-_ROWS_A_CLOCK = 3
+#: How many partial products the second clock adds in about the time that the first takes.
+_MOST_PARTS = 3
 
 
 def _codes(shape: Shape) -> list[int]:
@@ -65,7 +66,7 @@ def long_product(m: Module, x: Value, slope: Value, span: Span) -> Value:
     elif len(narrow) <= ADDED_BITS:
         parts = [
             (place, _added(m, wide, digits, f"part{place}"))
-            for place, digits in _limbs(narrow, _ROWS_A_CLOCK)
+            for place, digits in _limbs(narrow, max(2, -(-len(narrow) // _MOST_PARTS)))
         ]
     else:
         parts = [

@@ -117,4 +117,5 @@ def test_yosys_maps_the_weights_and_the_banks_to_block_ram(tmp_path):
     # Two lanes each have a bank of inputs and one of activations.
     assert (counts["SB_RAM40_4K"] - 4) * 4096 >= 8 * net.macs
     assert counts["SB_MAC16"] >= 4
-    assert sum(count for cell, count in counts.items() if cell.startswith("SB_DFF")) < 1500
+    # The smallest bank would take 1,024 more.
+    assert sum(count for cell, count in counts.items() if cell.startswith("SB_DFF")) < 2000
