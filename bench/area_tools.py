@@ -53,7 +53,11 @@ def _implement(
 
 def _script(family: str, top: str, peer: bool, abc: bool = True) -> list[str]:
     passes = [line.replace("-top top", f"-top {top}") for line in PEER_PASSES] * peer
-    return [*passes, f"synth_{family} -top {top}" + " -noabc" * (not abc and family == "ice40")]
+    synth = f"synth_{family} -top {top}"
+    if abc or family == "ice40":
+        return [*passes, synth + " -noabc" * (not abc)]
+    # This script has no such option, so the older and quicker mapper takes the place of ABC9.
+    return [*passes, f"{synth} -run :map_luts", "abc -lut 4", "clean", f"{synth} -run map_cells:"]
 
 
 def packed_cells(verilog: str, family: str, *, peer: bool = False, abc: bool = True) -> int:

@@ -53,28 +53,50 @@ def _gates(x: Value, y: Value, carry: Value) -> Value:
     return Cat(bits)
 
 
-def add(nodes: Sequence[n.Node], node: n.Add, args: Sequence[Value]) -> Value:
-    a, b, *carry_in = args
-    low, bits = _pieces(a, 0, node.shift) if node.shift else [], node.width - node.shift
-    if bits <= 0 or is_wiring(nodes, node):
-        return Cat(*low, b)
-    x, y = _pieces(a, node.shift, node.width), _pieces(b, 0, bits)
-    one = node.carry + (node.sign < 0)
-    carry = carry_in[0] if carry_in else _BIT[one]
-    if not is_chain(nodes, node):
-        return Cat(*low, _gates(Cat(*x), Cat(*y) if node.sign > 0 else ~Cat(*y), carry))
+def _chain(node: n.Add, x: list[Value], y: list[Value], carry: Value, bits: int) -> Value:
+    """`x + y + carry` on a carry chain, with `y` inverted in a subtraction."""
     # The carry enters through one more low bit. Even when it is zero, that keeps Yosys from
     # merging this adder and its neighbours into a far larger compressor tree.
+    fixed = isinstance(carry, Const)
     if node.inverted:
-        carry = ~carry if carry_in else _BIT[1 - one]
+        carry = _BIT[1 - carry.value] if fixed else ~carry
         y = [~Cat(*y)] if node.sign > 0 else y
-        total = ~(Cat(carry, ~Cat(*x)) + Cat(carry, *y))
+        total = ~(Cat(carry, ~Cat(*x)) + Cat(carry if fixed else _BIT[1], *y))
     elif node.sign > 0:
-        total = Cat(carry, *x) + Cat(carry, *y)
+        total = Cat(carry, *x) + Cat(carry if fixed else _BIT[1], *y)
     else:
-        first = (carry, _BIT[1]) if carry_in else (_BIT[0], _BIT[1 - one])
+        first = (_BIT[0], _BIT[1 - carry.value]) if fixed else (carry, _BIT[1])
         total = Cat(first[0], *x) - Cat(first[1], *y)
-    return Cat(*low, total[1 : bits + 1]) if low else total[1 : bits + 1]
+    return total[1 : bits + 1]
+
+
+def add(nodes: Sequence[n.Node], node: n.Add, args: Sequence[Value], twins: Sequence[int]) -> Value:
+    """`twins` are the places at which one and the same bit would enter both sides of the chain.
+
+    nextpnr's iCE40 router may never finish such a cell, so the chain is cut there: the sum is the
+    carry from below, and that bit is the carry on.
+    """
+    a, b, *carry_in = args
+    result, bits = _pieces(a, 0, node.shift) if node.shift else [], node.width - node.shift
+    if bits <= 0 or is_wiring(nodes, node):
+        return Cat(*result, b)
+    carry = carry_in[0] if carry_in else _BIT[node.carry + (node.sign < 0)]
+    if not is_chain(nodes, node):
+        x, y = bits_of(a, node.shift, node.width), bits_of(b, 0, bits)
+        return Cat(*result, _gates(x, y if node.sign > 0 else ~y, carry))
+    start = 0
+    for stop in twins:
+        if stop == start:
+            result.append(carry)
+        else:
+            x = [*_pieces(a, node.shift + start, node.shift + stop), _BIT[0]]
+            y = [*_pieces(b, start, stop), _BIT[node.sign < 0]]
+            result.append(_chain(node, x, y, carry, stop - start + 1))
+        carry, start = bits_of(a, node.shift + stop, node.shift + stop + 1), stop + 1
+    if start < bits:
+        x, y = _pieces(a, node.shift + start, node.width), _pieces(b, start, bits)
+        result.append(_chain(node, x, y, carry, bits - start))
+    return Cat(*result) if len(result) > 1 else result[0]
 
 
 def offset(node: n.Offset, a: Value) -> Value:

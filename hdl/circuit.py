@@ -7,6 +7,7 @@ from amaranth.hdl import Cat, Const, Module, Mux, Shape, Value
 from macsim.arch.circuit import Circuit
 from macsim.arch.circuit import nodes as n
 from macsim.arch.circuit.cost import is_chain
+from macsim.arch.circuit.polarity import Polarities
 from macsim.hdl.adders import add, bits_of, offset, reaches
 from macsim.hdl.pipeline import register, wire
 
@@ -39,7 +40,7 @@ class _Nets:
     """Each node's value in each stage that reads it."""
 
     def __init__(self, m: Module, circuit: Circuit, stages: Sequence[int]) -> None:
-        self.m, self.nodes = m, circuit.nodes
+        self.m, self.nodes, self.bits = m, circuit.nodes, Polarities(circuit.nodes)
         self._copies: dict[int, list[Value]] = {}
         self._first: dict[int, int] = {}
         # Registers hold a node's complement if that is what most chains after them read.
@@ -90,7 +91,7 @@ def _logic(nets: _Nets, node: n.Node, stage: int) -> Value:
     a, first = args[0], nets.nodes[node.args[0]]
     match node:
         case n.Add():
-            return add(nets.nodes, node, args)
+            return add(nets.nodes, node, args, nets.bits.twins(node))
         case n.Offset():
             return offset(node, a)
         case n.Invert():

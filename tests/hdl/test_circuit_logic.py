@@ -1,12 +1,15 @@
 # amaranth: UnusedElaboratable=no
 import subprocess
+from dataclasses import replace
 
 import pytest
 from amaranth.hdl import Module, Shape, Signal
 from amaranth.sim import Simulator
 
 from macsim.arch import Unrolled
-from macsim.fixed import Encoding
+from macsim.arch.circuit import Circuit
+from macsim.arch.circuit.polarity import Polarities
+from macsim.fixed import Encoding, Format
 from macsim.hdl import to_verilog
 from macsim.hdl.circuit import emit
 from macsim.hdl.unrolled import UnrolledLogic
@@ -73,3 +76,22 @@ def test_verilog_equals_the_golden_model(tool, tmp_path):
     subprocess.run([tool("iverilog"), "-g2005", "-o", "sim", "all.v"], cwd=tmp_path, check=True)
     done = subprocess.run([tool("vvp"), "-n", "sim"], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["1"] * count
+
+
+@pytest.mark.parametrize("inverted", [False, True])
+def test_a_chain_is_cut_where_one_bit_meets_itself(inverted):
+    circuit = Circuit()
+    x, y = circuit.input(Format(4)), circuit.input(Format(2))
+    a, b = circuit.add(x, y, 2), circuit.subtract(x, y, 3)
+    sums = [
+        circuit.add(x, x, 2, carry=1),
+        circuit.add(a, b),
+        circuit.subtract(a, circuit.invert(b)[0]),
+        circuit.subtract(x, circuit.invert(x)[0], 1),
+    ]
+    for index in sums:
+        circuit.nodes[index] = replace(circuit[index], inverted=inverted)
+        assert Polarities(circuit.nodes).twins(circuit[index])
+    circuit, rows = circuit.finish(sums), [[p, q] for p in range(-8, 8) for q in range(-2, 2)]
+    wanted = [[5 * p + 4, 2 * p - 4 * q, 2 * p - 4 * q + 1, 3 * p + 2] for p, q in rows]
+    assert simulated(circuit, rows, [0] * len(circuit)) == wanted

@@ -67,6 +67,13 @@ class Polarities:
                 masks[bool(reads[bit])] |= 1 << place
         return masks[0], masks[1]
 
+    def twins(self, node: n.Add) -> list[int]:
+        """The places in an adder at which both sides are one bit, after any inversion."""
+        a = self.literals(node.args[0], node.width)[node.shift :]
+        b = self.literals(node.args[1], node.width - node.shift)
+        minus = node.sign < 0
+        return [k for k, (p, q) in enumerate(zip(a, b, strict=False)) if p >= 0 and p == q ^ minus]
+
     def hold(self, index: int) -> None:
         """Note that something reads a node as it is."""
         for bit in self.literals(index):
