@@ -69,7 +69,9 @@ class Workload:
             and _checksum(self.x) == origin.checksum,
         }
         within = origin is None or comparison.within(origin.max_drop)
-        wanted = origin and (diagnose or not within)
+        # Retrained hidden neurons are no longer the model's, so their errors would mean nothing.
+        trade = self.conversion.trade if self.conversion else None
+        wanted = origin and (diagnose or not within) and not (trade and not trade.untraded)
         layers = network.diagnose(self.x, self.labels) if wanted and self.x is not None else []
         return {
             **asdict(comparison),
