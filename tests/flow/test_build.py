@@ -12,7 +12,7 @@ import pytest
 import macsim as ms
 from macsim.cycle.traffic import M_READY, M_VALID, RESET
 from macsim.flow import designs, verify
-from macsim.hdl import output
+from macsim.hdl import requantize
 from tests.networks import network, rows_for
 
 
@@ -94,8 +94,8 @@ def test_make_sim_fails_on_any_fault(built, tmp_path, tool, simulator, fault):
 def test_hardware_that_rounds_ties_wrongly_is_caught(tmp_path, monkeypatch, tool, simulator):
     if simulator == "icarus":
         tool("iverilog")
-    correct = output.rounding_term
-    monkeypatch.setattr(output, "rounding_term", lambda v, shift, _: correct(v, shift, "half_up"))
+    correct = requantize.rounding_offsets
+    monkeypatch.setattr(requantize, "rounding_offsets", lambda _, shift: correct("half_up", shift))
     monkeypatch.setattr(verify, "BUDGET_SECONDS", 1.0)
     with pytest.raises(ms.CheckFailed, match=r"NOT verified: .*clock \d+"):
         ms.build(network("relu"), None, "vector:8", tmp_path, simulator=simulator)
