@@ -17,8 +17,8 @@ def synth(
         Option(
             "--device",
             metavar="NAME",
-            help="up5k, hx8k, ecp5-25k, ecp5-85k or xc7. By default the board's, or the one that "
-            "the folder was built for, or up5k.",
+            help="up5k, hx8k, ecp5-25k, ecp5-85k or xc7. By default the one that the folder was "
+            "built for, or else the board's, or up5k.",
         ),
     ] = None,
     board: options.Board = None,

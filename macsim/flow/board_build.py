@@ -10,11 +10,17 @@ from macsim.arch.devices import Device
 from macsim.arch.link import DEFAULT_BAUD, Greeting
 from macsim.errors import MacsimError
 from macsim.flow.board_top import core_of, top_name, top_verilog
-from macsim.flow.boards import Board, find_board
+from macsim.flow.boards import Board, find_board, sold_with
 from macsim.flow.loading import PathLike
 from macsim.flow.progress import Progress, silent
 from macsim.flow.summary import Report
-from macsim.flow.synthesis.folder import Synthesis, SynthesisFailed, advice_for, describe_synthesis
+from macsim.flow.synthesis.folder import (
+    Synthesis,
+    SynthesisFailed,
+    advice_for,
+    describe_synthesis,
+    network_sha256,
+)
 from macsim.flow.synthesis.implementation import DoesNotFit, Options, implement_in, write_rerun
 from macsim.flow.synthesis.parts import TOOLCHAINS
 from macsim.flow.synthesis.source import Source
@@ -49,8 +55,12 @@ def build_board(
 
     The report has the keys of `synthesize`'s, with the bridge counted in. If the design does not
     fit or misses the board's clock, `SynthesisFailed` holds the report, and no bitstream is kept.
+    The device is by default the one that the folder was built for, if the board comes with it.
     No physical board has been tried.
     """
+    source = Source.read(Path(folder))
+    if device is None and sold_with(board, source.device):
+        device = source.device
     target, baud = check_board(board, device, baud), int(DEFAULT_BAUD if baud is None else baud)
     options = Options(
         constraints=target.constraints,
@@ -60,7 +70,7 @@ def build_board(
         time_limit=time_limit,
         tools=tools,
     )
-    source = _verified(Source.read(Path(folder)))
+    source = _verified(source)
     core, network = (
         core_of(source.verilog, source.top),
         read_network(Path(folder, "network.macsim")),
@@ -93,6 +103,7 @@ def build_board(
         write_rerun(runner)
         report = describe_synthesis(source, target.device, options, result, None, failure)
         report |= _describe(target, baud, greeting, runner)
+        report["network_sha256"] = network_sha256(source.folder)
         going, coming = greeting.packings(network)
         by_line = baud / 10 / max(going.row_bytes, coming.row_bytes)
         by_design = target.clock_hz / (source.cycles_per_row or 1)

@@ -59,6 +59,11 @@ class Board:
         return "\n".join(lines) + "\n"
 
 
+def sold_with(name: str, device: str) -> bool:
+    model = _MODELS.get(str(name).strip().lower())
+    return model is not None and device in model.platforms
+
+
 def find_board(name: str, device: str | Device | None = None) -> Board:
     """The board called `name`, in any letter case, with `device` on it."""
     key = str(name).strip().lower()

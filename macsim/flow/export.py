@@ -50,14 +50,14 @@ def export(
 
 def _export_image(network: IntegerNetwork, path: Path, built: Path) -> list[Path]:
     from macsim.arch.loading import image
-    from macsim.flow.image import IMAGE_FILE
     from macsim.flow.summary import describe_encodings
     from macsim.flow.synthesis.source import Source
     from macsim.readers.network import read_network
     from macsim.writers.files import check_kind, staged_folder
 
-    arch = Source.read(built).report.get("arch")
-    if not (built / IMAGE_FILE).exists():
+    source = Source.read(built)
+    arch = source.report.get("arch")
+    if not source.loadable:
         raise MacsimError(f"the design in {built} has fixed weights; build it with --loadable")
     files = {
         "image.bin": image(read_network(built / "network.macsim"), network, str(arch)),

@@ -44,18 +44,29 @@ class Target:
         baud: int | None = None,
     ) -> "Target":
         """Settings that cannot go together are refused here, before any long work."""
+        clock = Unrolled(clock=clock).clock
         found, chip = None, None if device is None else parse_device(device)
         if board is not None:
             from macsim.flow.board_build import check_board
 
             found = check_board(board, chip, baud)
             chip = found.device
+            if clock is not None and clock * 1e6 < found.clock_hz:
+                raise MacsimError(
+                    f"the {found.name} runs at {found.clock_hz / 1e6:g} MHz, so a design for "
+                    f"{clock:g} MHz is too slow; raise --clock, or leave it out"
+                )
         elif baud is not None:
             raise MacsimError("--baud is the rate of a board's serial line; give --board too")
         unit = None if str(arch).strip().lower() == "auto" else parse_arch(arch)
         if unit is None and chip is None:
             raise MacsimError("--arch auto picks what fits a device; give --device, such as up5k")
         if isinstance(unit, Unrolled):
+            if clock is not None and unit.stages is not None:
+                raise MacsimError(
+                    f"--clock chooses the number of stages, which {unit} already gives; write "
+                    "--arch unrolled, or leave out --clock here and give it to macsim synth"
+                )
             unit = unit if clock is None else replace(unit, clock=clock)
             unit = unit if chip is None else unit.on(chip)
         elif unit is not None and clock is not None:
@@ -73,6 +84,12 @@ class Target:
             if unit is None:
                 raise MacsimError("--prove is for unrolled networks; give --arch unrolled")
             check_provable(unit)
+        if found is not None:
+            from macsim.flow.synthesis.implementation import tool_names
+            from macsim.flow.synthesis.tools import find_tool
+
+            for name in tool_names(found.device):
+                find_tool(name)
         return cls(unit, chip, clock, loadable, prove, found, baud)
 
     @property
@@ -94,6 +111,8 @@ class Target:
                 clock, reserve = clock or _CLOCK_MARGIN * self.board.clock_hz / 1e6, _BRIDGE
             arch = fastest(network, device, clock=clock, loadable=self.loadable, reserve=reserve)
         area = describe_area(network, arch, device, loadable=self.loadable)
+        if self.clock is not None:
+            area["clock_mhz"] = float(self.clock)
         needs = [
             f"about {area[key]:,} {RESOURCE_NAMES[key]}, {over:,} more than it has"
             for key, over in area["excess"].items()

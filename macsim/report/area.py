@@ -23,6 +23,8 @@ def area_section(report: dict[str, Any]) -> Section:
         notes.append(
             f"Multipliers: {multipliers['dsp']:,} in DSP blocks, {multipliers['logic']:,} in logic."
         )
+    if report["fmax_mhz"] < report.get("clock_mhz", 0):
+        notes.append(f"It is not expected to reach the {report['clock_mhz']:g} MHz asked for.")
     notes.append(
         f"Roughly {report['fmax_mhz']:.0f} MHz and {report['rows_per_second']:,.0f} rows a second. "
         "These are all estimates, which macsim synth can check."

@@ -7,6 +7,7 @@ import pytest
 import macsim as ms
 from macsim.arch.loading import image
 from macsim.flow import host, proof
+from macsim.flow.synthesis import tools
 from macsim.flow.virtual_board import virtual_board
 
 BUILD = "build model.onnx --data rows.csv --bits 6 --max-drop 100 -o out"
@@ -31,6 +32,20 @@ def test_a_faster_clock_takes_more_stages(macsim, files):
     line = f"{BUILD} --arch unrolled --device hx8k --verify-rows 2 --json --clock"
     slow, fast = (macsim(f"{line} {mhz}").json["latency"] for mhz in (10, 80))
     assert slow < fast
+
+
+def test_auto_says_when_nothing_should_reach_the_clock(macsim):
+    line = "build xor -o out --arch auto --device up5k --clock"
+    assert "not expected to reach the 900 MHz" in macsim(f"{line} 900").out
+    assert "not expected to reach" not in macsim(f"{line} 5").out
+
+
+def test_a_missing_tool_stops_a_board_before_the_build(macsim, monkeypatch):
+    monkeypatch.setitem(tools._PACKAGES, "nextpnr-ice40", "not-installed")
+    monkeypatch.setenv("PATH", "")
+    result = macsim("build xor -o out --board icebreaker")
+    assert (result.status, Path("out").exists()) == (2, False)
+    assert "pip install" in result.err
 
 
 def test_a_proof_is_reported_and_a_failed_one_exits_1(macsim, monkeypatch):
@@ -73,6 +88,8 @@ def test_run_checks_a_board_against_the_kernels(macsim, monkeypatch):
     [
         ("build xor -o out --arch auto", "--device"),
         ("build xor -o out --clock 50", "macsim synth"),
+        ("build xor -o out --arch unrolled:4 --clock 200", "unrolled:4 already gives"),
+        ("build xor -o out --arch auto --board ulx3s --clock 10", "runs at 25 MHz"),
         ("build xor -o out --prove", "--arch unrolled"),
         ("build xor -o out --arch unrolled --loadable", "cannot load"),
         ("build xor -o out --baud 9600", "--board"),

@@ -164,6 +164,33 @@ def test_the_fifo_gives_way_and_a_missed_clock_leaves_no_bitstream(neuron, monke
         build_board(neuron, "icebreaker")
 
 
+@pytest.fixture
+def no_tools(monkeypatch):
+    def implement(runner, verilog, top, device, options):
+        return Implementation(device, Resources(), (0, 0), {}, fmax_mhz=99, bitstream_name="b")
+
+    monkeypatch.setattr(board_build, "implement_in", implement)
+
+
+def test_a_board_keeps_the_device_that_the_folder_was_built_for(tmp_path, no_tools):
+    network = networks.Chain(0, 2, "s3.0").dense(2).network()
+    ms.build(network, None, "unrolled:1", tmp_path, device="ecp5-25k", verify_rows=2)
+    assert build_board(tmp_path, "ulx3s")["device"] == "ecp5-25k"
+    assert build_board(tmp_path, "icebreaker")["device"] == "up5k"
+
+
+def test_a_board_for_another_network_goes_though_the_verilog_is_the_same(tmp_path, no_tools):
+    def build(weights):
+        network = ms.convert(ms.Model([ms.Dense(weights, [0.0])]), input="s4.0", bits=4)
+        done = ms.build(network, None, "vector:1", tmp_path, loadable=True, verify_rows=2)
+        return done.verilog.read_text()
+
+    verilog = build([[1.0], [0.5]])
+    build_board(tmp_path, "icebreaker")
+    assert (build([[1.0], [0.5]]), (tmp_path / "board").exists()) == (verilog, True)
+    assert (build([[0.5], [1.0]]), (tmp_path / "board").exists()) == (verilog, False)
+
+
 def test_refusals(neuron, monkeypatch):
     for message, board, options in [
         ("unknown board 'arty'", "arty", {}),

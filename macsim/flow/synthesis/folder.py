@@ -77,6 +77,8 @@ def synthesize(
         raise MacsimError("a clock target needs routing; leave out either it or --pack-only")
     source = Source.read(Path(folder))
     device = parse_device(source.device if device is None else device)
+    if not abc and device.family != "ice40":
+        raise MacsimError(f"--no-abc is for iCE40 devices; leave it out for the {device}")
     if check_netlist:
         checking.simulators()
     target = source.folder / "synth" / device.name
@@ -129,13 +131,15 @@ def _failure(
 
 
 def advice_for(source: Source, device: Device) -> str:
-    if "cycles_per_update" not in source.report:  # A learner has only one architecture.
+    # A neuron and a learner have only one architecture.
+    if "arch" in source.report and "cycles_per_update" not in source.report:
         from macsim.readers.network import read_network
 
         with suppress(MacsimError, ImportError):
             from macsim.flow.fitting import suggestion
 
-            text: str = suggestion(read_network(source.folder / "network.macsim"), device)
+            network = read_network(source.folder / "network.macsim")
+            text: str = suggestion(network, device, loadable=source.loadable)
             return text[:1].upper() + text[1:]
     return "Choose a larger device, or build a smaller design"
 
@@ -174,13 +178,24 @@ def describe_synthesis(
     }
 
 
+def network_sha256(folder: Path) -> str:
+    return hashlib.sha256((folder / "network.macsim").read_bytes()).hexdigest()
+
+
 def clear_stale(folder: Path, verilog: Path) -> None:
-    """After a rebuild, remove the results that were made from other Verilog than `verilog`."""
-    digest = hashlib.sha256(verilog.read_bytes()).hexdigest()
+    """After a rebuild, remove the results that were made from other Verilog than `verilog`.
+
+    A board's bridge also names its network, which can change while the Verilog does not.
+    """
+    now = {
+        "verilog_sha256": hashlib.sha256(verilog.read_bytes()).hexdigest(),
+        "network_sha256": network_sha256(folder),
+    }
     for target in (folder / "board", *(folder / "synth" / name for name in DEVICES)):
         # Results that someone has edited are left, and their hash tells them apart.
         with suppress(OSError, ValueError, KeyError, TypeError):
-            if json.loads((target / "report.json").read_bytes())["verilog_sha256"] != digest:
+            made = json.loads((target / "report.json").read_bytes())
+            if any(made[key] != digest for key, digest in now.items() if key in made):
                 with staged_folder(target):
                     pass
                 (target / MANIFEST).unlink()

@@ -119,6 +119,12 @@ def write_rerun(runner: Runner) -> None:
     runner.write("run.sh", "\n".join(lines) + "\n")
 
 
+def tool_names(device: Device) -> list[str]:
+    """The programs that take a design as far as it can go on `device`."""
+    chain = TOOLCHAINS[device.family]
+    return list(filter(None, ("yosys", chain.placer, chain.packer)))
+
+
 def implement_in(
     runner: Runner, verilog: str, top: str, device: Device, options: Options
 ) -> Implementation:
@@ -126,7 +132,7 @@ def implement_in(
     if not re.fullmatch(r"[A-Za-z_]\w*", top, re.ASCII):
         raise MacsimError(f"{top!r} is not the name of a Verilog module")
     chain = TOOLCHAINS[device.family]
-    for name in filter(None, ("yosys", chain.placer, chain.packer)):
+    for name in tool_names(device):
         runner.find(name)
 
     def fitting(result: Implementation) -> Implementation:

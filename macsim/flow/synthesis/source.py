@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from macsim.errors import MacsimError
+from macsim.flow.image import IMAGE_FILE
 from macsim.readers.files import reading
 
 _COMMENT_OR_TEXT = re.compile(r'"(?:\\.|[^"\\\n])*"|\\\S*|//[^\n]*|/\*.*?(?:\*/|\Z)', re.DOTALL)
@@ -65,6 +66,10 @@ class Source:
             case {"area": {"device": str(name)}}:
                 return name
         return "up5k"
+
+    @property
+    def loadable(self) -> bool:
+        return (self.folder / IMAGE_FILE).exists()
 
     def testbench(self) -> str:
         return _closed(self.folder / "tb" / f"{self.top}_tb.v", _IN_TESTBENCHES)

@@ -13,9 +13,10 @@ from macsim.arch.devices import DEVICES, Resources
 from macsim.cli import main
 from macsim.cli.synth import synth
 from macsim.errors import CheckFailed, MacsimError
-from macsim.flow import verify
+from macsim.flow import fitting, verify
 from macsim.flow.synthesis.checking import check_netlist
-from macsim.flow.synthesis.folder import clear_stale, synthesize
+from macsim.flow.synthesis.folder import advice_for, clear_stale, synthesize
+from macsim.flow.synthesis.source import Source
 from macsim.flow.synthesis.tools import Runner
 from macsim.report.synthesis import synthesis_sections, written
 
@@ -127,6 +128,21 @@ def test_a_damaged_folder_is_refused_before_any_tool_runs(neuron, tool, name, te
     with pytest.raises(MacsimError, match=message):
         synthesize(neuron, check_netlist=True)
     assert not (neuron / "synth").exists()
+
+
+def test_no_abc_is_refused_where_it_would_do_nothing(neuron):
+    with pytest.raises(MacsimError, match="for iCE40 devices"):
+        synthesize(neuron, "ecp5-25k", abc=False)
+
+
+def test_advice_suits_the_kind_of_folder(neuron, engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(fitting, "suggestion", lambda *_, loadable: f"loadable: {loadable}")
+    network = ms.load(engine / "network.macsim")
+    loadable = ms.build(network, None, "vector:1", tmp_path / "out", loadable=True, verify_rows=2)
+    folders = neuron, engine, loadable.folder
+    advice = [advice_for(Source.read(folder), DEVICES["up5k"]) for folder in folders]
+    assert "smaller design" in advice[0]
+    assert advice[1:] == ["Loadable: False", "Loadable: True"]
 
 
 def test_another_folder_is_refused(tmp_path):
