@@ -15,6 +15,7 @@ from amaranth.lib import wiring
 from macsim import __version__
 from macsim.errors import MacsimError
 from macsim.hdl.keywords import KEYWORDS
+from macsim.hdl.memories import marked
 from macsim.hdl.tidy import tidy
 
 DEFAULT_NAME = "macsim_top"
@@ -80,7 +81,7 @@ def _write(design: str, name: str, ports: list[str], summary: str) -> str:
             *(f"// {line}".rstrip() for line in header),
             *(f"/* verilator lint_off {rule} */" for rule in _WAIVERS),
             "",
-            *modules,
+            *map(marked, modules),
             *(f"/* verilator lint_on {rule} */" for rule in _WAIVERS),
             "",
         ]

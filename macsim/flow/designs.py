@@ -4,7 +4,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -34,7 +34,6 @@ from macsim.flow.image import IMAGE_FILE, after_loading
 from macsim.flow.replay import stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
 from macsim.hdl import AxiStream, SystolicEngine, VectorEngine
-from macsim.hdl.memories import marked
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
 
@@ -86,10 +85,7 @@ class Hardware(ABC):
     @cached_property
     def verilog(self) -> Future[str]:
         """Starts to be written when first asked for."""
-        plain, pool = start_verilog(self.top, self.name, self.summary), ThreadPoolExecutor(1)
-        future = pool.submit(lambda: marked(plain.result()))
-        pool.shutdown(wait=False)
-        return future
+        return start_verilog(self.top, self.name, self.summary)
 
     @property
     def ports(self) -> dict[str, int]:
