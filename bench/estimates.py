@@ -1,38 +1,42 @@
 """Area estimates beside synthesis: refit the cells' prices, and check them on other designs.
 
-    python -m bench.estimates [fit|check] [--family ice40] [--route] [--yosys path]
+    python -m bench.estimates [fit|sums|check] [--family ice40] [--route] [--yosys path]
 
-`fit` prints the table for macsim/arch/area/bill.py. `check` uses the table as it stands, on designs
-that no fit sees. Its exit status is 1 if logic cells or flip-flops are ever more than 15% out on
+`sums` prints the table for macsim/arch/area/sums.py, and then `fit` that for bill.py beside it.
+`check` uses both as they stand, on designs that no fit sees.
+Its exit status is 1 if logic cells or flip-flops are ever more than 15% out on
 iCE40 or ECP5. Results are cached by the Verilog, so only changed designs are synthesized again.
 """
 
 import argparse
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bench.estimates_designs import Case, case, synthesized
+from bench.estimates_designs import Case, case, layer, synthesized
 from macsim.arch.area import estimate_area
 from macsim.arch.area.bill import CELLS, Kind
 from macsim.arch.area.estimate import counted
+from macsim.arch.area.sums import features
 from macsim.arch.devices import Family, Resources
+from macsim.arch.unrolled_stages import lower_network
 
-FITTING: dict[Family, range] = {"ice40": range(18), "ecp5": range(18), "xc7": range(6)}
-CHECKING: dict[Family, range] = {
-    "ice40": range(100, 110),
-    "ecp5": range(100, 110),
-    "xc7": range(100, 103),
-}
+_BOTH = (*range(21), 22, 24, 31, 38, 45, 50, 51, 53, 57)
+FITTING: dict[Family, Sequence[int]] = {"ice40": _BOTH, "ecp5": (*_BOTH, 52), "xc7": (1, 2, 5, 12)}
+_UNSEEN = (*range(100, 110), 115, 122, 151, 152, 153)
+CHECKING: dict[Family, Sequence[int]] = {"ice40": _UNSEEN, "ecp5": _UNSEEN, "xc7": (100, 102, 105)}
+LAYERS = range(150)
+#: A smaller design says more about its own chance than about any price.
+_FEWEST_CELLS = 250
 TARGET = 0.15
 
 #: The cells that each kind takes when built by hand, in the order of `CELLS`. Fits start there.
 BY_HAND: dict[Family, tuple[float, ...]] = {
-    "ice40": (1, 0.8, 1, 1.1, 2.5, 1.1, 1.5, 1, 1, 1),
-    "ecp5": (1, 1.2, 1, 1.1, 2.5, 2.2, 1.1, 0, 1, 1),
-    "xc7": (0.8, 0.5, 1, 0.8, 1.5, 1.5, 0.3, 0, 1, 1),
+    "ice40": (1, 0.8, 0.9, 1, 1.1, 2.5, 1.1, 1.8, 1.5, 1, 1, 1),
+    "ecp5": (1, 1.2, 1.6, 1, 1.1, 2.5, 2.2, 2.2, 1.1, 0, 1, 1),
+    "xc7": (0.8, 0.5, 0.5, 1, 0.8, 1.5, 1.5, 1.5, 0.3, 0, 1, 1),
 }
 #: Doubling a price must save this much relative error, so that a rare kind cannot run wild.
 _STIFFNESS = 0.12
@@ -42,6 +46,8 @@ def refit(family: Family, results: list[tuple[Case, Resources]]) -> dict[Kind, f
     """The prices with the least squared relative error."""
     kinds, start, rows = list(CELLS[family]), np.array(BY_HAND[family]), []
     for one, actual in results:
+        if actual.logic_cells <= _FEWEST_CELLS:
+            continue
         bills = counted(one.network, one.arch, one.device, one.loadable)[0].values()
         rows.append([sum(bill.counts[k] for bill in bills) / actual.logic_cells for k in kinds])
     shares = np.vstack([np.array(rows) * start, _STIFFNESS * np.eye(len(kinds))])
@@ -50,12 +56,23 @@ def refit(family: Family, results: list[tuple[Case, Resources]]) -> dict[Kind, f
     return dict(zip(kinds, prices.round(2).tolist(), strict=True))
 
 
+def refit_sums(family: Family) -> tuple[float, ...]:
+    """The fit to searched circuits, in which the larger layers count for more."""
+    rows = []
+    for network in map(layer, LAYERS):
+        digits, described = features(network.layers[0].dense, len(network.stages) > 1)
+        if (cells := lower_network(network, family, pipelined=True).cells(family)) >= 30:
+            rows.append(np.array([*described, np.log(cells / digits)]) * min(cells, 1000) ** 0.5)
+    table = np.array(rows)
+    return tuple(np.linalg.lstsq(table[:, :-1], table[:, -1])[0].round(3).tolist())
+
+
 def _error(estimated: float, actual: float) -> float:
     return (estimated - actual) / max(actual, 1)
 
 
 def compare(
-    family: Family, seeds: range, yosys: str, route: bool
+    family: Family, seeds: Sequence[int], yosys: str, route: bool
 ) -> Iterator[tuple[Case, Resources, tuple[float, float]]]:
     """Print each design's row. Gives its errors in logic cells and in flip-flops."""
     print("| Network | Architecture | Device | Logic cells | Flip-flops | DSPs | RAMs | MHz |")
@@ -80,13 +97,16 @@ def compare(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("job", nargs="?", choices=("fit", "check"), default="check")
+    parser.add_argument("job", nargs="?", choices=("fit", "sums", "check"), default="check")
     parser.add_argument("--family", choices=list(CELLS), action="append")
     parser.add_argument("--route", action="store_true", help="also compare clock rates")
     parser.add_argument("--yosys", choices=("auto", "yowasp", "path"), default="auto")
     options, missed = parser.parse_args(), False
     warnings.simplefilter("ignore")  # Random networks lose accuracy at 3 bits.
     for family in options.family or CELLS:
+        if options.job == "sums":
+            print(f'"{family}": {refit_sums(family)},')
+            continue
         seeds = (FITTING if options.job == "fit" else CHECKING)[family]
         results = list(compare(family, seeds, options.yosys, options.route))
         errors = np.abs([result[2] for result in results])

@@ -50,7 +50,7 @@ def _thresholded(rng: np.random.Generator, sizes: list[int]) -> IntegerNetwork:
 
 
 def _converted(
-    rng: np.random.Generator, sizes: list[int], activation: Any, bits: int, softmax: bool
+    rng: np.random.Generator, sizes: list[int], activation: Any, widths: str, softmax: bool
 ) -> IntegerNetwork:
     shapes = list(itertools.pairwise(sizes))
     last: Any = "softmax" if softmax else "none"
@@ -58,11 +58,19 @@ def _converted(
         ms.Dense(rng.normal(0, shape[0] ** -0.5, shape), rng.normal(0, 0.2, shape[1]), function)
         for shape, function in zip(shapes, [activation] * (len(shapes) - 1) + [last], strict=True)
     ]
-    return ms.convert(ms.Model(layers), rng.normal(size=(64, sizes[0])), bits=bits)
+    return ms.convert(
+        ms.Model(layers),
+        rng.normal(size=(64, sizes[0])),
+        layers={"all": widths},
+        bits=int(widths.split(":")[0]),
+    )
 
 
 def case(seed: int, family: str) -> Case:
-    """Seeds in a row go through the architectures and the activations in turn."""
+    """Seeds in a row go through the architectures and the activations in turn.
+
+    Those that end in 50 to 99 give more multipliers than DSP blocks, and weights of another width.
+    """
     rng = np.random.default_rng([seed, list(_PARTS).index(family)])
     kind, activation = _KINDS[seed % len(_KINDS)], _ACTIVATIONS[seed % len(_ACTIVATIONS)]
 
@@ -70,7 +78,9 @@ def case(seed: int, family: str) -> Case:
         return int(rng.choice(options))
 
     arch: AnyArch
-    if kind == "unrolled":
+    if large := seed % 100 >= 50:
+        kind, arch = "wide", Vector(*((pick(32, 40), 1), (pick(5, 6), 8))[seed % 2])
+    elif kind == "unrolled":
         arch = Unrolled(None if rng.random() < 0.7 else pick(0, 2))
     elif kind in ("vector", "wide"):
         arch = Vector(pick(2, 3, 4), pick(2, 4, 5)) if kind == "wide" else Vector(pick(1, 4, 8, 12))
@@ -79,19 +89,40 @@ def case(seed: int, family: str) -> Case:
     ranges = ((6, 16), (4, 9), (3, 6)) if kind == "unrolled" else ((8, 200), (8, 48), (4, 20))
     sizes = [int(rng.integers(*ends)) for ends in (*ranges[: pick(2, 2, 3)], (2, 8))]
     if activation == "thresholds":
-        network, bits = _thresholded(rng, sizes), 0
+        network, widths = _thresholded(rng, sizes), ""
     else:
         bits = pick(3, 4, 6) if kind == "unrolled" else pick(3, 4, 5, 6, 8, 8, 12, 16)
-        network = _converted(rng, sizes, activation, bits, seed % 11 == 5)
+        widths = f"{min(bits, 8)}:{(8, 2, 'ternary', 4)[seed % 4]}" if large else f"{bits}:{bits}"
+        network = _converted(rng, sizes, activation, widths, seed % 11 == 5)
     if seed % 11 != 5 and rng.random() < 0.4:
         with suppress(ms.MacsimError):  # Scores that each have their own scale have no argmax.
             network = IntegerNetwork(network.input, [*network.stages, Argmax(network.outputs)])
     loadable = kind != "unrolled" and seed % 5 == 4
     device = DEVICES[_PARTS[family][seed % len(_PARTS[family])]]
     head = type(network.stages[-1]).__name__.lower()
-    words = ["-".join(map(str, sizes)), activation, f"{bits} bits" * bool(bits)]
+    words = ["-".join(map(str, sizes)), activation, widths]
     words += [head * head.endswith("max"), "loadable" * loadable]
     return Case(" ".join(filter(None, words)), network, arch, device, loadable)
+
+
+def layer(seed: int) -> IntegerNetwork:
+    """One layer, of any width and sparsity. Every third is followed by a step."""
+    rng = np.random.default_rng(seed)
+    narrow = ["bipolar", "u1.0", "ternary", "s2.0", "u2.0", "s3.0", "u3.0"]
+    x = ms.Format.parse(str(rng.choice([*narrow, "u4.0", "s5.0", "u6.0", "u8.0", "s8.0", "s14.0"])))
+    names = ["bipolar", "ternary", "s2.0", "s3.0", "s4.0", "s5.0", "s6.0", "s8.0", "s12.0"]
+    w = ms.Format.parse(str(rng.choice(names)))
+    most = 80 if w.bits <= 3 else 40 if seed % 8 else 64
+    shape = np.exp(rng.uniform(np.log([4, 1.5]), np.log([1.5 * most, most / 2]))).astype(int)
+    weights = w.min + w.spacing * rng.integers(0, w.levels, shape)
+    if not w.bipolar and rng.random() < 0.6:
+        weights = np.rint(rng.normal(0, w.max / 2.2 + 0.2, shape)).clip(w.min, w.max).astype(int)
+        weights *= rng.random(shape) < rng.choice([1, 1, 0.4])
+    reach = int(shape[0] ** 0.5 * x.max * w.max / 4) + 2
+    stages: list[Stage] = [MacStage(weights, rng.integers(-reach, reach, shape[1]), ms.Mac(x, w))]
+    if seed % 3 == 0:
+        stages += [Thresholds(np.zeros((shape[1], 1), int), Encoding("u1.0", channels=shape[1]))]
+    return IntegerNetwork(Encoding(x, channels=shape[0]), stages)
 
 
 def synthesized(case: Case, yosys: str = "auto", route: bool = False) -> tuple[Resources, float]:

@@ -9,11 +9,13 @@ from macsim.arch.devices import Device, Family, Resources
 
 Kind: TypeAlias = Literal[
     "gates",  # bits of logic that fit one look-up table
-    "selectors",  # two-way choices in a shifter or a wider multiplexer
+    "selectors",  # two-way choices in a wider multiplexer
+    "shifters",  # the same in a barrel shifter
     "adders",  # places on a carry chain
     "comparators",  # places on a carry chain that gives only its last carry
     "counters",  # bits of control state, with their resets, loads and end tests
     "rows",  # bits of "add if this bit is set", in a multiplier
+    "multiples",  # bits of a product that a two-bit operand selects
     "tables",  # sixteen bits of a ROM
     "lone",  # flip-flops with no logic of their own before them
     "distributed",  # look-up tables that serve as RAM or as shift registers
@@ -27,39 +29,45 @@ Kind: TypeAlias = Literal[
 #: Logic cells for one of each kind. `python -m bench.estimates` fits them and prints this table.
 CELLS: dict[Family, dict[Kind, float]] = {
     "ice40": {
-        "gates": 1.18,
+        "gates": 1.12,
         "selectors": 0.75,
-        "adders": 0.88,
-        "comparators": 0.94,
-        "counters": 2.46,
-        "rows": 1.23,
-        "tables": 1.51,
-        "lone": 0.75,
+        "shifters": 0.8,
+        "adders": 1.0,
+        "comparators": 0.88,
+        "counters": 2.19,
+        "rows": 1.08,
+        "multiples": 1.9,
+        "tables": 1.52,
+        "lone": 0.89,
         "distributed": 1.0,
-        "circuit": 1.0,
+        "circuit": 0.95,
     },
     "ecp5": {
-        "gates": 1.05,
-        "selectors": 1.7,
-        "adders": 0.83,
-        "comparators": 1.13,
-        "counters": 2.56,
-        "rows": 2.01,
-        "tables": 1.58,
+        "gates": 0.98,
+        "selectors": 0.88,
+        "shifters": 1.58,
+        "adders": 1.03,
+        "comparators": 1.57,
+        "counters": 2.69,
+        "rows": 2.15,
+        "multiples": 1.61,
+        "tables": 1.32,
         "lone": 0.0,
-        "distributed": 1.0,
-        "circuit": 0.76,
+        "distributed": 1.07,
+        "circuit": 0.9,
     },
     "xc7": {
-        "gates": 0.8,
-        "selectors": 0.5,
-        "adders": 1.0,
-        "comparators": 0.8,
-        "counters": 1.5,
-        "rows": 1.5,
-        "tables": 0.3,
+        "gates": 0.59,
+        "selectors": 0.54,
+        "shifters": 0.49,
+        "adders": 0.64,
+        "comparators": 1.08,
+        "counters": 1.86,
+        "rows": 1.55,
+        "multiples": 2.29,
+        "tables": 0.44,
         "lone": 0.0,
-        "distributed": 1.0,
+        "distributed": 1.15,
         "circuit": 1.0,
     },
 }

@@ -4,8 +4,9 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from macsim.arch.area.bill import Bill, index_bits
+from macsim.arch.area.dsps import blocks_for
 from macsim.arch.area.memories import banked_rom, loaded, ram, rom
-from macsim.arch.area.multipliers import product
+from macsim.arch.area.multipliers import SELECTED_BITS, product
 from macsim.arch.area.output import output_unit, reducer
 from macsim.arch.contents import Span
 from macsim.arch.datapath import Datapath, covering
@@ -37,7 +38,19 @@ def _hidden_bits(schedule: VectorSchedule | SystolicSchedule) -> int:
     return covering(hidden).bits if hidden else 0
 
 
-def _vector(parts: Parts, schedule: VectorSchedule, weights: float, biases: float) -> None:
+def _live_lanes(schedule: VectorSchedule, device: Device, bits: int) -> int:
+    """A lane that never gets a neuron has only zeros, so it goes, unless it has DSP blocks."""
+    narrow, wide = sorted((schedule.datapath.x.bits, schedule.datapath.w.bits))
+    each = blocks_for(wide, narrow, bits, device.family) * (narrow > SELECTED_BITS)
+    served = device.resources.dsps // (each * schedule.arch.width) if each else 0
+    lanes = schedule.arch.lanes
+    idle = max(lanes - max(layer.neurons for layer in schedule.layers), 0)
+    return lanes - round(idle * max(1 - served / lanes, 0))
+
+
+def _vector(
+    parts: Parts, schedule: VectorSchedule, weights: float, biases: float, loadable: bool
+) -> None:
     datapath, plans, arch = schedule.datapath, schedule.plans, schedule.arch
     x, w, acc = datapath.x.bits, datapath.w.bits, datapath.acc.bits
     buffers, control = parts["buffers"], parts["control"]
@@ -61,18 +74,20 @@ def _vector(parts: Parts, schedule: VectorSchedule, weights: float, biases: floa
 
     terms = Span.covering(Span(*one.dense.mac.product_range) for one in schedule.layers)
     terms = Span.covering([terms, Span(0, 0)])
-    product(parts["multipliers"], x, w, terms.bits, arch.multipliers, round(w * weights))
+    lanes = arch.lanes if loadable else _live_lanes(schedule, control.device, terms.bits)
+    operands = round(w * min(weights * arch.lanes / lanes, 1))
+    product(parts["multipliers"], x, w, terms.bits, lanes * arch.width, operands)
     sums, count = parts["accumulators"], arch.width
     for level in range((arch.width - 1).bit_length()):
         bits = terms.times(Span(0, 2 << level)).bits
-        sums.adder(bits, arch.lanes * (count // 2))
-        sums.registers(arch.lanes * (count % 2) * (bits - 1))
+        sums.adder(bits, lanes * (count // 2))
+        sums.registers(lanes * (count % 2) * (bits - 1))
         count -= count // 2
-    _rules(sums, datapath, terms.bits, arch.multipliers, arch.lanes)
-    sums.adder(acc, arch.lanes)
-    sums.add("gates", arch.lanes * acc)
+    _rules(sums, datapath, terms.bits, lanes * arch.width, lanes)
+    sums.adder(acc, lanes)
+    sums.add("gates", lanes * acc)
     sums.registers(arch.lanes * acc * biases * (len(schedule.biases) > 32))
-    sums.add("gates", (arch.lanes - 1) * acc, (arch.lanes - 1) * acc)
+    sums.add("gates", (lanes - 1) * acc, (lanes - 1) * acc)
     sums.registers(acc)
 
 
@@ -92,7 +107,7 @@ def _array(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
         grid.registers(cells * top)
         sums.registers(bias * columns * rows)
         sums.adder(acc, cells, held=False)
-        sums.add("gates", 2 * cells * acc, cells * acc)
+        sums.add("gates", (2 * cells - rows) * acc, cells * acc)
         sums.registers(acc * (2 * cells - rows))
     else:
         grid.registers(top * (2 * cells - columns))
@@ -133,7 +148,6 @@ def _systolic(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
     read = max(schedule.activation_words, 2 * flow.beats)
     write = max(schedule.activation_words, 2 * flow.results)
     control.counters(flow.beats, flow.results, *[lanes + 1] * 7, *[2 * lanes + 1] * 2, 2**16)
-    control.add("gates", 12, 12)
     control.counters(
         max(max(plan.period, plan.last_period) for plan in plans),
         max(plan.folds for plan in plans),
@@ -174,7 +188,8 @@ def engine_parts(
     parts["biases"].counters(memories.biases.depth if shares["biases"] else 0)
 
     if isinstance(schedule, VectorSchedule):
-        _vector(parts, schedule, max(shares[one.name] for one in weights), shares["biases"])
+        share = max(shares[one.name] for one in weights)
+        _vector(parts, schedule, share, shares["biases"], loadable)
         skew = 0
     else:
         _systolic(parts, schedule, shares["biases"])

@@ -24,7 +24,7 @@ _RAMS: dict[Family, tuple[Ram, ...]] = {
         Ram("block_rams", 64, ((2048, 2), (1024, 4), (512, 8)), 0),
         Ram("block_rams", 64, ((256, 16),), 1),
     ),
-    "ecp5": (Ram("distributed", 4, ((16, 4),), 0, 6), Ram("block_rams", 128, _18K, 9)),
+    "ecp5": (Ram("distributed", 4, ((16, 4),), 0, 4), Ram("block_rams", 128, _18K, 9)),
     "xc7": (
         Ram("distributed", 8, ((32, 6), (64, 3)), 0, 4),
         Ram("block_rams", 129, _18K, 9),
@@ -155,5 +155,7 @@ def loaded(memories: Sequence[tuple[Bill, Contents]], device: Device) -> None:
         large, rams = {}, rams + (_LARGE,) * bool(has)
     for number, (bill, depth, width) in enumerate(banks):
         placing, enables = large.get(number) or cheapest(rams, depth, width), -(-width // 8)
+        if placing.ram.kind == "distributed":  # The bits that only fill a byte are dropped.
+            placing = placing._replace(blocks=-(-placing.blocks * width // (8 * enables)))
         bill.add("gates", index_bits(depth) + enables)
         _written(bill, placing, depth, width, enables)

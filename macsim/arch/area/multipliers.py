@@ -10,6 +10,7 @@ from macsim.arch.contents import Span
 
 #: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
 SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
+_ROWS_A_CLOCK = 3
 #: A DSP block with its registers outside it takes as long as this many look-up tables.
 _DSP_TABLES = {"ice40": 5, "ecp5": 7, "xc7": 8}
 
@@ -31,7 +32,7 @@ def product(bill: Bill, a: int, b: int, bits: int, count: int = 1, operands: int
     if wide <= SELECTED_BITS or narrow == 1:
         bill.add("gates", count * bits, count * bits)
     else:
-        bill.add("selectors", 2 * count * bits, count * bits)
+        bill.add("multiples", count * bits, count * bits)
         bill.path(2, wide)
 
 
@@ -49,12 +50,12 @@ def long_product(bill: Bill, x: int, slopes: Span, bits: int) -> None:
         product(bill, wide, narrow, wide + narrow)
         parts = 1
     elif narrow <= ADDED_BITS:
-        halves = [narrow] if narrow == 3 else _limbs(narrow, -(-narrow // 2))
-        for digits in halves:
+        limbs = _limbs(narrow, _ROWS_A_CLOCK)
+        for digits in limbs:
             bill.add("gates", wide)
             bill.add("rows", (digits - 1) * (wide + 1), wide + digits)
-        bill.path(1, wide + halves[0], *[1] * (halves[0] - 2))
-        parts = len(halves)
+        bill.path(2, wide + _ROWS_A_CLOCK)
+        parts = len(limbs)
     else:
         pairs = [(a, b) for a in _limbs(x, DSP_BITS) for b in _limbs(slopes.bits, DSP_BITS)]
         for a, b in pairs:
@@ -63,7 +64,7 @@ def long_product(bill: Bill, x: int, slopes: Span, bits: int) -> None:
     if parts == 1:
         bill.registers(min(bits, x) if slopes.low == slopes.high else bits)
         return
-    low = min(-(-narrow // 2) if narrow <= ADDED_BITS else DSP_BITS, bits)
+    low = min(_ROWS_A_CLOCK if narrow <= ADDED_BITS else DSP_BITS, bits)
     bill.registers(low)
     bill.adder(bits - low)
     bill.add("gates", 2 * (parts - 2) * min(bits - low, 2 * DSP_BITS) * 0.75)

@@ -19,7 +19,7 @@ def _varying(span: Span) -> int:
 def _shifter(bill: Bill, given: int, kept: int, reach: int) -> None:
     """The low `kept` bits of `given`, shifted right by up to `reach`, into a register."""
     levels = range(reach.bit_length())
-    bill.add("selectors", sum(min(kept + (1 << level) - 1, given) for level in levels), kept)
+    bill.add("shifters", sum(min(kept + (1 << level) - 1, given) for level in levels), kept)
     bill.add("lone", kept * (not reach))
     bill.path(len(levels))
 
@@ -79,7 +79,7 @@ def look_up(bill: Bill, tables: Sequence[Table], given: int) -> None:
     if contents := columns.contents:
         rom(bill, contents)
     position = index_bits(max(one.size for one in tables))
-    bill.add("gates", position * len(tables) + given / 3)
+    bill.add("gates", position * len(tables) + given / 3, position * bool(given))
     widths = [span.bits for span in columns.spans.values()]
     total = widths[degree]
     for done in range(1, degree + 1):
@@ -104,7 +104,7 @@ def output_unit(
         bill.counters(contents.depth, 2)
         # The lanes' delays of a parameter are all taps of one line.
         bill.registers(share * contents.width * skew * (lanes - 1))
-    lane.registers(unit.format.bits)
+    lane.registers(unit.format.bits * (unit.kind is not Table))
     if unit.kind is Requantize:
         _requantize(lane, shared, unit, table, share)
     elif unit.kind is Thresholds:
@@ -115,7 +115,7 @@ def output_unit(
     lane.add("flip_flops", unit.output.bits)
     if passing := [f for f, stage in zip(unit.takes, unit.stages, strict=True) if stage is None]:
         bits = covering(passing).bits
-        lane.registers(max(bits - unit.format.bits, 0))
+        lane.registers(bits if unit.kind is Table else max(bits - unit.format.bits, 0))
         lane.registers(bits, unit.latency - 2)
         lane.add("gates", unit.output.bits)
     bill.registers(2 + (len(unit.stages) - 1).bit_length(), unit.latency)
@@ -148,7 +148,7 @@ def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
     bill.add("gates", distance, distance)
     if _varying(slope) or slope.low.bit_count() > 1:
         multiplier(bill, distance, slope.bits, scaled)
-    bill.add("selectors", scaled * _varying(shift))
+    bill.add("shifters", scaled * _varying(shift))
     bill.adder(max(scaled - shift.low, 0) + 1)
     look_up(bill, [stage.table], 0)
     bill.add("flip_flops", stage.table.output.format.bits)

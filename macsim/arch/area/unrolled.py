@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from macsim.arch.area.bill import Bill
-from macsim.arch.circuit import estimate_cells, signed_digits
+from macsim.arch.area.sums import digit_counts, sum_cells
+from macsim.arch.circuit import signed_digits
 from macsim.arch.circuit.cost import FABRICS, Fabric
 from macsim.arch.devices import Device, Family
 from macsim.arch.spec import Unrolled
@@ -28,11 +29,15 @@ from macsim.network import (
 )
 
 _SAMPLES = 8
-#: The share of a clock's period that a balanced stage's logic fills, on average.
-_BALANCE = 0.8
+#: With no registers to balance, trees may be deeper, and take this share of the cells.
+_UNBALANCED = 0.92
+#: Cuts fall between adders, so the slowest stage passes the mean by this share of one.
+_UNEVEN = 0.4
+#: The bits that the first cut through a sum's tree meets, for each of its `terms`.
+_CUT_TERMS = 3.0
 #: The share of flip-flops that have no look-up table of their own before them. On the iCE40 each
 #: takes a cell.
-_LONE = 0.24
+_LONE = 0.2
 
 
 class Logic(NamedTuple):
@@ -49,17 +54,18 @@ def _adding(fabric: Fabric, bits: float) -> float:
     return fabric.chain_ns + bits * fabric.carry_ns
 
 
-def _sums(stage: MacStage, family: Family) -> Logic:
+def _sums(stage: MacStage, compared: bool, family: Family) -> Logic:
     fabric, rule, x = FABRICS[family], rule_of(stage), stage.mac.x
     weights, bits = stage.weights, stage.output.format.bits
-    cells, step = estimate_cells(weights, x, family), _adding(fabric, bits - 1)
+    cells, step = sum_cells(stage, compared, family), _adding(fabric, bits - 1)
+    # The iCE40 has a cell for each bit of an adder, and none to spare.
+    terms = (cells if family == "ice40" else sum_cells(stage, compared, "ice40")) / 2
     sample = weights[:, :: -(-weights.shape[1] // _SAMPLES)]
-    size = np.abs(sample.astype(np.int64))
-    digits = int(np.bitwise_count(3 * size ^ size).sum(axis=0).max())
+    digits = int(digit_counts(sample.astype(np.int64)).sum(axis=0).max())
     levels = math.log2(digits + 1) + 1
-    delay, across = levels * _adding(fabric, (bits + x.bits) / 2), weights.shape[1] * bits
+    delay, across = levels * _adding(fabric, (bits + x.bits) / 2), 0
     if rule.shift <= 0 and not rule.saturates:
-        return Logic(cells, delay, step, across, cells / 2)
+        return Logic(cells, delay, step, across, terms)
     # Each product is made, rounded and added on its own.
     products = int(np.count_nonzero(weights))
     rounding = (rule.shift > 0 and rule.rounding != "floor") * (x.bits + stage.mac.w.bits)
@@ -67,7 +73,7 @@ def _sums(stage: MacStage, family: Family) -> Logic:
     if rule.saturates:
         delay += stage.inputs * (step + 2 * fabric.lut_ns)
         across += products * bits // 4
-    return Logic(cells, delay, step, across, cells / 4)
+    return Logic(cells, delay, step, across, terms / 2)
 
 
 def _scaling(slope: int, bits: int, fabric: Fabric) -> tuple[int, float]:
@@ -89,11 +95,11 @@ def _requantizing(stage: Requantize, given: Format, family: Family) -> Logic:
         kept = max(given.bits + above.bit_length() - int(stage.shift[channel]), bits)
         for slope in slopes:
             adders, time = _scaling(slope, given.bits, fabric)
-            cells += adders + bool(adders) * fabric.chain(kept + 2)
+            cells += adders + bool(adders) * fabric.chain(given.bits + 2)
             delay = max(delay, time + bool(adders) * _adding(fabric, kept))
         cells += (len(slopes) - 1) * kept + bits + (kept - bits) / 3 + 1
         cells += (stage.rounding == "half_even") * min(int(stage.shift[channel]), given.bits) / 3
-    across = stage.inputs * given.bits * (1.5 if delay else 0.75)
+    across = stage.inputs * given.bits * (1.9 if delay else 1)
     step = _adding(fabric, given.bits + 2) if delay else 2 * fabric.lut_ns
     return Logic(cells * stage.inputs / len(channels), delay + 3 * fabric.lut_ns, step, across)
 
@@ -106,7 +112,7 @@ def _built(stage: Stage, given: Format, family: Family, inputs: int) -> Logic:
     for step, node in zip(steps, circuit.nodes, strict=True):
         ends.append(step + max((ends[a + 1] for a in node.args), default=0.0))
     cells = circuit.cells(family) * inputs / stage.inputs
-    return Logic(cells, max(ends), max(steps), inputs * given.bits)
+    return Logic(cells, max(ends), max(steps), inputs * given.bits / 2)
 
 
 def _table(stage: Table, given: Format, family: Family, inputs: int) -> Logic:
@@ -118,7 +124,7 @@ def _largest(inputs: int, given: Format, family: Family) -> Logic:
     sample = Argmax(min(inputs, 2 * _SAMPLES))
     logic = _built(sample, given, family, inputs)
     deeper = math.log2(inputs) / math.log2(sample.inputs)
-    return logic._replace(delay=logic.delay * deeper, across=logic.across / 2)
+    return logic._replace(delay=logic.delay * deeper)
 
 
 def _softmax(stage: Softmax, given: Format, family: Family) -> Logic:
@@ -127,20 +133,20 @@ def _softmax(stage: Softmax, given: Format, family: Family) -> Logic:
     top, table = _largest(count, given, family), _table(stage.table, part, family, count)
     distance, total = min(stage.furthest.bit_length(), given.bits), weight + count.bit_length()
     scaling, time = _scaling(stage.multiplier, distance, fabric)
-    each = fabric.chain(given.bits + 1) + distance + scaling + fabric.chain(distance)
+    each: float = fabric.chain(given.bits + 1) + distance + scaling + fabric.chain(distance)
     each += weight * weight.bit_length() * 0.8 + fabric.chain(total)
     each += (stage.bits + 2) * (fabric.chain(total + 1) + total) + 2 * stage.bits
     step = _adding(fabric, total + 1)
     delay = top.delay + table.delay + time + (stage.bits + 4 + count.bit_length()) * step
     delay += (stage.bits + 6 + weight.bit_length()) * fabric.lut_ns
     cells = top.cells + table.cells + count * each
-    return Logic(cells, delay, max(step, top.step, table.step), 1.5 * count * total)
+    return Logic(cells, delay, max(step, top.step, table.step), count * total)
 
 
-def _logic(stage: Stage, given: Format, family: Family) -> Logic:
+def _logic(stage: Stage, given: Format, family: Family, compared: bool = False) -> Logic:
     match stage:
         case MacStage():
-            return _sums(stage, family)
+            return _sums(stage, compared, family)
         case Requantize():
             return _requantizing(stage, given, family)
         case Thresholds():
@@ -148,7 +154,8 @@ def _logic(stage: Stage, given: Format, family: Family) -> Logic:
             # The sum before them takes off the middle one for nothing.
             levels = levels - levels[:, [(levels.shape[1] - 1) // 2]]
             sample = Thresholds(levels, Encoding(stage.output.format, channels=len(levels)))
-            return _built(sample, given, family, stage.inputs)
+            logic = _built(sample, given, family, stage.inputs)
+            return logic._replace(across=2 * logic.across)
         case Table():
             return _table(stage, given, family, stage.inputs)
         case Argmax():
@@ -161,26 +168,29 @@ def unrolled_parts(
 ) -> dict[str, Bill]:
     """`period` is the nanoseconds of logic that a stage may take, if `arch` aims at a clock."""
     given = [network.input, *(stage.output for stage in network.stages)]
-    parts, logic, name = {}, [], "input"
-    for stage, encoding in zip(network.stages, given, strict=False):
-        logic.append(_logic(stage, encoding.format, device.family))
+    parts: dict[str, Bill] = {}
+    logic, name = [], "input"
+    following = [*network.stages[1:], None]
+    for stage, encoding, after in zip(network.stages, given, following, strict=False):
+        logic.append(_logic(stage, encoding.format, device.family, isinstance(after, Thresholds)))
         name = f"layer {stage.name}" if isinstance(stage, MacStage) else name
         key = type(stage).__name__.lower() if isinstance(stage, Argmax | Softmax) else name
-        parts.setdefault(key, Bill(device)).add("circuit", logic[-1].cells)
+        share = _UNBALANCED if arch.stages == 0 else 1
+        parts.setdefault(key, Bill(device)).add("circuit", share * logic[-1].cells)
 
     delay, step = sum(one.delay for one in logic), max(one.step for one in logic)
     if (stages := arch.stages) is None:
         stages = default_stages(network)
         if period is not None:
-            stages = math.ceil(delay / (_BALANCE * max(period, step)))
+            stages = math.ceil(delay / (max(period, step) - _UNEVEN * step))
     parts["registers"] = registers = Bill(device)
-    registers.delay = delay if stages <= 1 else max(delay / (_BALANCE * stages), step)
+    registers.delay = delay if stages <= 1 else max(delay / stages + _UNEVEN * step, step)
     if stages:
         bits = float(network.outputs * network.output.format.bits + stages)
         for one in logic:
             cuts = (stages - 1) * one.delay / delay if delay else 0
             # The terms halve at each level of a tree, so the first cut meets the most.
-            levels = min(max(registers.delay / max(one.step, 0.1), 1), 32)
-            bits += cuts * one.across + 1.6 * one.terms / (2**levels - 1) * min(cuts, 1)
+            levels = min(max(registers.delay / max(one.step, 0.1) + 0.1, 1), 32)
+            bits += cuts * one.across + _CUT_TERMS * one.terms / (2**levels - 1) * min(cuts, 1)
         registers.add("circuit", _LONE * bits * (device.family == "ice40"), bits)
     return parts

@@ -1,0 +1,100 @@
+"""The cells that the adder search will leave of a layer, from how much its weights repeat."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from macsim.arch.devices import Family
+from macsim.network import MacStage
+
+#: The logarithm of the cells for each signed digit is linear in `features`. Each row is a fit to
+#: searched circuits, which `python -m bench.estimates sums` repeats.
+FITS: dict[Family, tuple[float, ...]] = {
+    "ice40": (
+        0.844,
+        -0.534,
+        0.041,
+        -0.033,
+        -0.176,
+        0.176,
+        0.186,
+        0.257,
+        0.716,
+        0.048,
+        -0.073,
+        -0.033,
+        -0.038,
+        -0.302,
+    ),
+    "ecp5": (
+        1.386,
+        -0.554,
+        0.031,
+        -0.015,
+        -0.363,
+        0.181,
+        0.222,
+        0.31,
+        0.742,
+        -0.011,
+        -0.271,
+        -0.03,
+        -0.056,
+        -0.248,
+    ),
+    "xc7": (
+        1.185,
+        -0.419,
+        0.021,
+        -0.107,
+        -0.4,
+        0.143,
+        -0.062,
+        0.262,
+        0.675,
+        0.039,
+        -0.065,
+        -0.038,
+        -0.014,
+        -0.424,
+    ),
+}
+#: The search looks at this many inputs, and this many neurons, at once.
+_BLOCK = 64
+_MOST_SAMPLED = 65536
+
+
+def digit_counts(weights: NDArray[np.int64]) -> NDArray[np.uint8]:
+    size = np.abs(weights)
+    return np.bitwise_count(3 * size ^ size)
+
+
+def features(stage: MacStage, compared: bool) -> tuple[int, tuple[float, ...]]:
+    """The signed digits, and what decides how wide their adders are and how many are shared.
+
+    Sums that are only `compared` with thresholds need no adder for their bias.
+    """
+    weights = stage.weights.astype(np.int64)
+    counts = digit_counts(weights)
+    if not (digits := int(counts.sum())):
+        return 0, (0.0,) * len(FITS["ice40"])
+    inputs, neurons = (int(counts.any(axis=axis).sum()) for axis in (1, 0))
+    sample = weights.ravel()[:_MOST_SAMPLED]
+    shares = np.unique(sample, return_counts=True)[1] / len(sample)
+    # Few different weights make many equal pairs of terms, which share their adders.
+    sizes = math.log2(1 + 2 * float(np.abs(sample).mean()))
+    entropy = max(float(-(shares * np.log2(shares)).sum()), sizes, 0.1)
+    each = digits / (inputs * neurons)
+    terms = max(each * min(inputs, _BLOCK), 1)
+    uses = math.log(max(each * min(neurons, _BLOCK), 1))
+    levels = stage.mac.x.levels
+    bits, novelty = math.log(math.log2(levels)), math.log(entropy / each)
+    shape = (uses, uses * uses, math.log(terms), 1 / terms, math.log(each), novelty, uses * novelty)
+    widths = (bits, bits * bits, float(levels == 2), bits * uses, bits * math.log(terms))
+    return digits, (1.0, *shape, *widths, compared / math.sqrt(terms))
+
+
+def sum_cells(stage: MacStage, compared: bool, family: Family) -> float:
+    digits, described = features(stage, compared)
+    return digits * math.exp(np.dot(FITS[family], described))
