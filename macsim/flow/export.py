@@ -73,6 +73,12 @@ def _export_image(network: IntegerNetwork, path: Path, built: Path) -> list[Path
 def choose_format(path: str | os.PathLike[str], format: str | None, built: object = None) -> str:
     wanted = str(format).lower() == "image"
     if built is not None and (wanted or format is None):
+        suffix = Path(path).suffix.lower()
+        if not wanted and any(suffix in suffixes for suffixes, _ in _FORMATS.values()):
+            raise MacsimError(
+                f"--for writes an image, which is a folder and not a {suffix} export; "
+                "name a folder, or leave out --for"
+            )
         return "image"
     if built is not None or wanted:
         raise MacsimError(

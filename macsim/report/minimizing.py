@@ -11,14 +11,15 @@ def traded(report: Report) -> Section:
     """It has no rows unless the network was minimized for unrolled hardware."""
     if not (trade := (report["conversion"] or {}).get("area")):
         return Section("Traded for area", _COLUMNS, [])
-    cells = f"an estimated {trade['cells_after']:,} {_FAMILIES[trade['family']]} cells"
+    cells = (
+        "The sums, multipliers and tables alone take an estimated "
+        f"{trade['cells_after']:,} {_FAMILIES[trade['family']]} cells"
+    )
     if trade["untraded"]:
-        notes = [
-            f"Only the widths were narrowed, since {trade['untraded']}. The layers take {cells}."
-        ]
+        notes = [f"Only the widths were narrowed, since {trade['untraded']}. {cells}."]
     else:
         notes = [
-            f"The layers take {cells}, against {trade['cells_before']:,} with narrow widths alone.",
+            f"{cells}, against {trade['cells_before']:,} with only narrow widths.",
             "The weights were retrained on the model's outputs, so hidden neurons differ from it.",
         ]
     if changed := [layer["name"] for layer in trade["layers"] if layer["became_relu"]]:

@@ -136,7 +136,7 @@ def _verification(report: Report) -> Section:
         ("Simulator", checked["simulator"].title()),
         ("Rows", kinds.replace("exhaustive", "(every possible input)")),
     ]
-    if "cycles" in report:
+    if "cycles" in report and report.get("stages") != 0:
         rows.append(("Clocks", f"{checked['clocks']:,}, with back-pressure and resets"))
     if checked["cycle_model_rows"]:
         rows.append(("Cycle model", f"all {count(checked['cycle_model_rows'], 'data row')}"))

@@ -46,6 +46,13 @@ def test_a_missing_tool_stops_a_board_before_the_build(macsim, monkeypatch):
     result = macsim("build xor -o out --board icebreaker")
     assert (result.status, Path("out").exists()) == (2, False)
     assert "pip install" in result.err
+    with pytest.raises(ms.MacsimError, match="leave out --tools path"):
+        tools.find_tool("yosys", "path")
+
+
+def test_combinational_logic_claims_no_test_of_stalls_or_resets(macsim):
+    assert "back-pressure" in macsim("build xor -o out --arch unrolled:1").out
+    assert "back-pressure" not in macsim("build xor -o out --arch unrolled:0").out
 
 
 def test_a_proof_is_reported_and_a_failed_one_exits_1(macsim, monkeypatch):
@@ -98,6 +105,7 @@ def test_run_checks_a_board_against_the_kernels(macsim, monkeypatch):
         ("run xor --data rows.csv --built out", "--port"),
         ("run xor --data rows.csv --port none --engine rtl", "one or the other"),
         ("synth out --board ulx3s --pack-only", "whole bitstream"),
+        ("export xor --for out -o net.h", "not a .h export"),
         ("export xor --format image -o out", "--for"),
     ],
 )
