@@ -27,7 +27,7 @@ _BOTH = (*range(21), 22, 24, 31, 38, 45, 50, 51, 53, 57)
 FITTING: dict[Family, Sequence[int]] = {"ice40": _BOTH, "ecp5": (*_BOTH, 52), "xc7": (1, 2, 5, 12)}
 _UNSEEN = (*range(100, 110), 115, 122, 151, 152, 153)
 CHECKING: dict[Family, Sequence[int]] = {"ice40": _UNSEEN, "ecp5": _UNSEEN, "xc7": (100, 102, 105)}
-LAYERS = range(150)
+LAYERS = (*range(91), *range(1000, 1010))
 #: A smaller design says more about its own chance than about any price.
 _FEWEST_CELLS = 250
 TARGET = 0.15

@@ -114,6 +114,8 @@ def layer(seed: int) -> IntegerNetwork:
     w = ms.Format.parse(str(rng.choice(names)))
     most = 80 if w.bits <= 3 else 40 if seed % 8 else 64
     shape = np.exp(rng.uniform(np.log([4, 1.5]), np.log([1.5 * most, most / 2]))).astype(int)
+    if seed >= 1000:  # As large as the blocks that the search works on, or larger.
+        shape = rng.integers([30, 36], [160 if w.bits <= 3 else 50, 70])
     weights = w.min + w.spacing * rng.integers(0, w.levels, shape)
     if not w.bipolar and rng.random() < 0.6:
         weights = np.rint(rng.normal(0, w.max / 2.2 + 0.2, shape)).clip(w.min, w.max).astype(int)

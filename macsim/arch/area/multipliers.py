@@ -10,7 +10,7 @@ from macsim.arch.contents import Span
 
 #: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
 SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
-_ROWS_A_CLOCK = 3
+_MOST_PARTS = 3
 #: A DSP block with its registers outside it takes as long as this many look-up tables.
 _DSP_TABLES = {"ice40": 5, "ecp5": 7, "xc7": 8}
 
@@ -43,6 +43,7 @@ def _limbs(bits: int, most: int) -> list[int]:
 def long_product(bill: Bill, x: int, slopes: Span, bits: int) -> None:
     """Partial products in registers, and then their sum of `bits` bits."""
     narrow, wide = sorted((x, slopes.bits))
+    rows = max(2, -(-narrow // _MOST_PARTS))
     if slopes.low == slopes.high and slopes.low.bit_count() <= 2:
         bill.registers(x)
         parts = max(slopes.low.bit_count(), 1)
@@ -50,11 +51,11 @@ def long_product(bill: Bill, x: int, slopes: Span, bits: int) -> None:
         product(bill, wide, narrow, wide + narrow)
         parts = 1
     elif narrow <= ADDED_BITS:
-        limbs = _limbs(narrow, _ROWS_A_CLOCK)
+        limbs = _limbs(narrow, rows)
         for digits in limbs:
             bill.add("gates", wide)
             bill.add("rows", (digits - 1) * (wide + 1), wide + digits)
-        bill.path(2, wide + _ROWS_A_CLOCK)
+        bill.path(2, wide + rows)
         parts = len(limbs)
     else:
         pairs = [(a, b) for a in _limbs(x, DSP_BITS) for b in _limbs(slopes.bits, DSP_BITS)]
@@ -64,7 +65,7 @@ def long_product(bill: Bill, x: int, slopes: Span, bits: int) -> None:
     if parts == 1:
         bill.registers(min(bits, x) if slopes.low == slopes.high else bits)
         return
-    low = min(_ROWS_A_CLOCK if narrow <= ADDED_BITS else DSP_BITS, bits)
+    low = min(rows if narrow <= ADDED_BITS else DSP_BITS, bits)
     bill.registers(low)
     bill.adder(bits - low)
     bill.add("gates", 2 * (parts - 2) * min(bits - low, 2 * DSP_BITS) * 0.75)
