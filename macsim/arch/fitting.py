@@ -114,7 +114,7 @@ def fitted(built: IntegerNetwork, network: IntegerNetwork) -> IntegerNetwork:
     """A network with the codes of `network` and the formats of `widened(built)`."""
     if len(network.layers) != len(built.layers):
         raise MacsimError(
-            f"the network has {len(network.layers)} layers, and the hardware was built for "
+            f"the network has {len(network.layers)} layer(s), and the hardware was built for "
             f"{len(built.layers)}; {_REMEDY}"
         )
     if Span.of(network.input.format) != Span.of(built.input.format):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from macsim.arch.devices import RESOURCE_NAMES
-from macsim.report.section import Section, clocks
+from macsim.report.section import Section, count, clocks
 
 
 def synthesis_sections(report: dict[str, Any]) -> list[Section]:
@@ -66,7 +66,7 @@ def _timing(report: dict[str, Any]) -> Section | None:
         through = path["through"]
         through = [*through[:3], "...", *through[-3:]] if len(through) > 7 else through
         delay = (
-            f"{path['logic_ns']:.1f} ns in logic ({path['cells']} cells), "
+            f"{path['logic_ns']:.1f} ns in logic ({count(path['cells'], 'cell')}), "
             f"{path['routing_ns']:.1f} ns in routing"
         )
         rows += [("Critical path", " -> ".join([path["start"], *through, path["end"]]))]
