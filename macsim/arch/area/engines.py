@@ -116,11 +116,12 @@ def _array(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
     edges.registers(2 + index_bits(rows + 1), rows + late)
     edges.registers(3, rows + columns + late)
     for count, bits in ((rows, left), (columns, top)):
-        edges.add("gates", count * (bits + 1), (count - 1) * bits)
+        edges.add("gates", count + bits)
+        edges.registers((count - 1) * bits)
         for k in range(2, count):
             edges.registers(bits, k - 1)
     for column in range(columns - 1 if arch.dataflow == "is" else 0, columns):
-        edges.add("gates", bias, bias)
+        edges.registers(bias)  # A reset serves to make it zero.
         edges.registers(bias, max(late + column - keeps, 0))
     for k in range(1, schedule.array.outputs):
         edges.registers(acc, k)

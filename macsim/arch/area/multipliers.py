@@ -29,7 +29,8 @@ def product(bill: Bill, a: int, b: int, bits: int, count: int = 1, operands: int
         multiplier(bill, a, b, bits, count, operands)
         return
     bill.registers(count * operands)
-    if wide <= SELECTED_BITS or narrow == 1:
+    # All but the iCE40 have tables of five inputs.
+    if wide <= SELECTED_BITS + (bill.family != "ice40") or narrow == 1:
         bill.add("gates", count * bits, count * bits)
     else:
         bill.add("multiples", count * bits, count * bits)

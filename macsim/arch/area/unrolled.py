@@ -31,6 +31,8 @@ from macsim.network import (
 _SAMPLES = 8
 #: With no registers to balance, trees may be deeper, and take this share of the cells.
 _UNBALANCED = 0.92
+#: Synthesis then also merges the small tables that act on narrow codes, and leaves this share.
+_MERGED, _MERGED_BITS = 0.55, 8
 #: Cuts fall between adders, so the slowest stage passes the mean by this share of one.
 _UNEVEN = 0.4
 #: The bits that the first cut through a sum's tree meets, for each of its `terms`.
@@ -175,7 +177,8 @@ def unrolled_parts(
         logic.append(_logic(stage, encoding.format, device.family, isinstance(after, Thresholds)))
         name = f"layer {stage.name}" if isinstance(stage, MacStage) else name
         key = type(stage).__name__.lower() if isinstance(stage, Argmax | Softmax) else name
-        share = _UNBALANCED if arch.stages == 0 else 1
+        merges = isinstance(stage, Thresholds | Table) and encoding.format.bits <= _MERGED_BITS
+        share = 1 if arch.stages != 0 else _MERGED if merges else _UNBALANCED
         parts.setdefault(key, Bill(device)).add("circuit", share * logic[-1].cells)
 
     delay, step = sum(one.delay for one in logic), max(one.step for one in logic)
