@@ -23,9 +23,10 @@ from macsim.arch.area.sums import features
 from macsim.arch.devices import Family, Resources
 from macsim.arch.unrolled_stages import lower_network
 
-_BOTH = (*range(21), 22, 24, 31, 38, 45, 50, 51, 53, 57, *range(100, 110), 115, 122, 151, 152, 153)
+_BOTH: tuple[int, ...] = (*range(21), 22, 24, 31, 38, 45, 50, 51, 53, 57)
+_BOTH += (*range(100, 110), 115, 122, 151, 152, 153, 206)
 FITTING: dict[Family, Sequence[int]] = {"ice40": _BOTH, "ecp5": (*_BOTH, 52), "xc7": (1, 2, 5, 12)}
-_UNSEEN = (*range(200, 209), 213, 220, 251, 253)
+_UNSEEN = (*range(200, 206), 207, 208, 213, 220, 248, 251, 253, 332)
 CHECKING: dict[Family, Sequence[int]] = {"ice40": _UNSEEN, "ecp5": _UNSEEN, "xc7": (200, 203, 205)}
 LAYERS = (*range(91), *range(1000, 1010))
 #: A smaller design says more about its own chance than about any price.

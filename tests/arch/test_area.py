@@ -11,11 +11,14 @@ import pytest
 from macsim.arch import Unrolled
 from macsim.arch.area import describe_area, estimate_area, multipliers
 from macsim.arch.area.bill import Bill
+from macsim.arch.area.lookups import shrunk_cells
 from macsim.arch.area.memories import loaded, ram, rom
+from macsim.arch.circuit import Circuit
 from macsim.arch.contents import Contents, Span
 from macsim.arch.devices import DEVICES
 from macsim.arch.unrolled import UnrolledSchedule
 from macsim.errors import MacsimError
+from macsim.fixed import Format
 from macsim.report.area import area_section
 from tests.networks import CHAINS, Chain, network
 
@@ -51,6 +54,16 @@ def test_multipliers_take_dsp_blocks_while_those_last():
     assert estimate_area(net, "vector:12", "hx8k").multipliers == (0, 12)
     assert estimate_area(dense(40, 24, "s24.0"), "vector:2", "ecp5-25k").resources.dsps == 8
     assert estimate_area(dense(40, 24, "s2.0"), "vector:8", "ecp5-25k").resources.dsps == 0
+
+
+def test_a_smooth_table_takes_fewer_cells_than_a_random_one():
+    def cells(entries):
+        circuit = Circuit()
+        circuit = circuit.finish([circuit.table([circuit.input(Format(8, 0, False))], entries)])
+        return shrunk_cells(circuit, "ice40")
+
+    noise = np.random.default_rng(0).integers(0, 64, 256).tolist()
+    assert cells(lambda code: round(63 * np.tanh(code / 90))) < 0.6 * cells(noise.__getitem__)
 
 
 def test_the_forms_of_a_product_are_those_of_the_hardware():

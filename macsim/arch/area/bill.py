@@ -40,7 +40,7 @@ CELLS: dict[Family, dict[Kind, float]] = {
         "tables": 1.6,
         "lone": 0.85,
         "distributed": 1.0,
-        "circuit": 0.94,
+        "circuit": 0.9,
     },
     "ecp5": {
         "gates": 0.87,

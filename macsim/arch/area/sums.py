@@ -67,7 +67,7 @@ _MOST_SAMPLED = 65536
 
 def digit_counts(weights: NDArray[np.int64]) -> NDArray[np.uint8]:
     size = np.abs(weights)
-    return np.bitwise_count(3 * size ^ size)
+    return np.asarray(np.bitwise_count(3 * size ^ size))
 
 
 def features(stage: MacStage, compared: bool) -> tuple[int, tuple[float, ...]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from macsim.arch.area.bill import Bill
+from macsim.arch.area.lookups import shrunk_cells
 from macsim.arch.area.sums import digit_counts, sum_cells
 from macsim.arch.circuit import signed_digits
 from macsim.arch.circuit.cost import FABRICS, Fabric
@@ -113,7 +114,8 @@ def _built(stage: Stage, given: Format, family: Family, inputs: int) -> Logic:
     steps, ends = [circuit.delay(index, family) for index in range(len(circuit))], [0.0]
     for step, node in zip(steps, circuit.nodes, strict=True):
         ends.append(step + max((ends[a + 1] for a in node.args), default=0.0))
-    cells = circuit.cells(family) * inputs / stage.inputs
+    each = shrunk_cells(circuit, family) if isinstance(stage, Table) else circuit.cells(family)
+    cells = each * inputs / stage.inputs
     return Logic(cells, max(ends), max(steps), inputs * given.bits / 2)
 
 
@@ -177,7 +179,7 @@ def unrolled_parts(
         logic.append(_logic(stage, encoding.format, device.family, isinstance(after, Thresholds)))
         name = f"layer {stage.name}" if isinstance(stage, MacStage) else name
         key = type(stage).__name__.lower() if isinstance(stage, Argmax | Softmax) else name
-        merges = isinstance(stage, Thresholds | Table) and encoding.format.bits <= _MERGED_BITS
+        merges = isinstance(stage, Thresholds) and encoding.format.bits <= _MERGED_BITS
         share = 1 if arch.stages != 0 else _MERGED if merges else _UNBALANCED
         parts.setdefault(key, Bill(device)).add("circuit", share * logic[-1].cells)
 
