@@ -13,6 +13,7 @@ _NEXT_STATE = re.compile(
     r"((?:    .*\n)*)  end\n",
     re.MULTILINE,
 )
+_STEP = re.compile(r"^( +)(\\\$\d+ )(\S*) = ", re.MULTILINE)
 _FLIP_FLOP = re.compile(rf"^  always @\(posedge (\w+)\)\n    ({_NAME}) <= (\\\$\d+ );\n", re.M)
 _DECLARATION = re.compile(rf"^  (?:wire|reg) {_TYPE}({_NAME})(?: = 0)?;\n", re.MULTILINE)
 _ASSIGNMENT = re.compile(rf"^  assign ({_NAME}) = .*;\n", re.MULTILINE)
@@ -33,14 +34,16 @@ def _join_registers(module: str) -> str:
 
     def join(block: re.Match[str]) -> str:
         state, default, rest = block.groups()
-        assignments = re.compile(rf"^( +){re.escape(state)}(\S*) = ", re.MULTILINE)
+        assignments = sum(line[2] == state for line in _STEP.finditer(rest))
         # Its declaration, its default and its flip-flop must be the only other mentions.
-        if state not in flip_flops or uses[state] != 3 + len(assignments.findall(rest)):
+        if state not in flip_flops or uses[state] != 3 + assignments:
             return block[0]
         joined.add(state)
         clock, name, _ = flip_flops[state].groups()
         body = "" if default == name else f"    {name} <= {default};\n"
-        body += assignments.sub(lambda line: f"{line[1]}{name}{line[2]} <= ", rest)
+        body += _STEP.sub(
+            lambda line: f"{line[1]}{name}{line[3]} <= " if line[2] == state else line[0], rest
+        )
         return f"  always @(posedge {clock}) begin\n{body}  end\n"
 
     module = _NEXT_STATE.sub(join, module)

@@ -31,7 +31,7 @@ def _schedule(network: IntegerNetwork, arch: Unrolled | str) -> UnrolledSchedule
 def _compute(m: Module, schedule: UnrolledSchedule, row: Any) -> Value:
     """The output codes for `row`, side by side, `schedule.stages` clocks later."""
     stages = schedule.cuts.first if schedule.stages else None
-    outputs = emit(m, schedule.circuit, list(row), stages, schedule.stages)
+    outputs = emit(m, schedule.circuit, list(row), stages, schedule.stages, schedule.arch.family)
     shape = shape_of(schedule.network.output.format)
     return Cat(wire(m, code, f"output{k}", shape) for k, code in enumerate(outputs))
 

@@ -105,7 +105,7 @@ def start_verilog(component: wiring.Component, name: str, summary: str = "") -> 
     check_name(name)
     with _uncollected():
         design = rtlil.convert(component, name=name, emit_src=False)
-    design = re.sub(rf"(?<=\\{name})\.\S+", lambda path: path[0].replace(".", "_"), design)
+    design = re.sub(rf"\\{name}\.\S+", lambda path: path[0].replace(".", "_"), design)
     pool = ThreadPoolExecutor(1)
     future = pool.submit(
         _write, design, name, ["clk", "rst", *component.signature.members], summary
