@@ -2,14 +2,10 @@
 
 from amaranth.hdl import Cat, Const, Module, Mux, Shape, Value
 
+from macsim.arch.area.multipliers import ADDED_BITS, DSP_BITS, SELECTED_BITS
 from macsim.arch.contents import Span
 from macsim.hdl.codes import shape_holding, truth_table
 from macsim.hdl.pipeline import choose, register, wire
-
-#: The widest operand that is a selector, that is a few adders, and that every DSP block takes.
-SELECTED_BITS, ADDED_BITS, DSP_BITS = 2, 8, 16
-#: How many partial products the second clock adds in about the time that the first takes.
-_MOST_PARTS = 3
 
 
 def _codes(shape: Shape) -> list[int]:

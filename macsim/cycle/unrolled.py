@@ -99,7 +99,7 @@ def run_unrolled(
     latency = int(moves[taken[0]]) + 1 if len(rows) else schedule.latency
     clocks = slice(window.start, window.start + len(window))
     return Run(
-        outputs[taken],
+        outputs[taken].astype(np.int64, copy=False),
         schedule.timing_of(len(rows), len(seen) - len(rows), latency),
         seen if pins else seen[:0],
         None

@@ -73,9 +73,13 @@ class _Search:
         """The usual pipeline, and shorter ones, which have fewer registers."""
         if self.loadable:
             return []
-        if self.clock:  # A pipeline that cannot reach its clock is refused, so none is offered.
-            one = estimate_area(self.network, Unrolled(clock=self.clock), self.device)
-            return [one] * self.keeps_up(one)
+        if clock := self.clock:
+            one = estimate_area(self.network, Unrolled(clock=clock), self.device)
+            # A pipeline that cannot reach its clock is refused, so ask for one that it can.
+            while one.mhz < clock:
+                clock = 0.95 * one.mhz
+                one = estimate_area(self.network, Unrolled(clock=clock), self.device)
+            return [one]
         found = [estimate_area(self.network, Unrolled(), self.device)]
         stages = default_stages(self.network)
         while (stages := stages // 2) and self.excess(found[-1]) and self.near(found[-1]):

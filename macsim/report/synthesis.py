@@ -3,7 +3,7 @@
 from typing import Any
 
 from macsim.arch.devices import RESOURCE_NAMES
-from macsim.report.section import Section, count, clocks
+from macsim.report.section import Section, clocks, count
 
 
 def synthesis_sections(report: dict[str, Any]) -> list[Section]:

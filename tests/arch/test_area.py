@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from macsim.arch import Unrolled
-from macsim.arch.area import describe_area, estimate_area, multipliers
+from macsim.arch.area import describe_area, estimate_area
 from macsim.arch.area.bill import Bill
 from macsim.arch.area.lookups import shrunk_cells
 from macsim.arch.area.memories import loaded, ram, rom
@@ -64,13 +64,6 @@ def test_a_smooth_table_takes_fewer_cells_than_a_random_one():
 
     noise = np.random.default_rng(0).integers(0, 64, 256).tolist()
     assert cells(lambda code: round(63 * np.tanh(code / 90))) < 0.6 * cells(noise.__getitem__)
-
-
-def test_the_forms_of_a_product_are_those_of_the_hardware():
-    from macsim.hdl import multipliers as hardware
-
-    for name in ("SELECTED_BITS", "ADDED_BITS", "DSP_BITS"):
-        assert getattr(multipliers, name) == getattr(hardware, name)
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def start(inputs=5, format="u4.0", neurons=4, w="s4.0", **accumulator):
 @pytest.mark.parametrize(
     ("other", "reason"),
     [
-        (lambda: start().requantize("u4.0").dense(2), "has 2 layers, and the hardware .* for 1"),
+        (lambda: start().requantize("u4.0").dense(2), "has 2 layer.*, and the hardware .* for 1"),
         (lambda: start(inputs=6).requantize("u4.0"), "'dense0' .* it is 6 x 4, not 5 x 4"),
         (lambda: start(format="s4.0").requantize("u4.0"), "it takes s4.0, not u4.0"),
         (lambda: start(w="s8.0").requantize("u4.0"), "weights are s8.0, and the room is for s4"),

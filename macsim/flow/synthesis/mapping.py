@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from importlib.resources import files
 
+from macsim.arch.area.dsps import choose
 from macsim.arch.devices import Device
-from macsim.flow.synthesis.multipliers import Multiplier, choose, find_multipliers
+from macsim.flow.synthesis.multipliers import Multiplier, find_multipliers
 from macsim.flow.synthesis.netlist import Netlist
 from macsim.flow.synthesis.parts import TOOLCHAINS, count_cells
 from macsim.flow.synthesis.tools import Runner

@@ -10,7 +10,6 @@ from macsim.arch.devices import Device, Resources
 @dataclass(frozen=True)
 class Toolchain:
     synth: str  #: Yosys's command
-    dsp: tuple[int, int]  #: the operand widths of one DSP block
     placer: str = ""
     packer: str = ""
     constraints: str = ""  #: the suffix of a file of pins, which is also nextpnr's option for it
@@ -21,7 +20,6 @@ class Toolchain:
 TOOLCHAINS = {
     "ice40": Toolchain(
         "synth_ice40",
-        (16, 16),
         "nextpnr-ice40",
         "icepack",
         "pcf",
@@ -30,7 +28,6 @@ TOOLCHAINS = {
     ),
     "ecp5": Toolchain(
         "synth_ecp5",
-        (18, 18),
         "nextpnr-ecp5",
         "ecppack",
         "lpf",

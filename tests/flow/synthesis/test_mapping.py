@@ -2,11 +2,12 @@ import itertools
 
 import pytest
 
+from macsim.arch.area.dsps import choose
 from macsim.arch.devices import DEVICES, Resources
 from macsim.errors import MacsimError
 from macsim.flow.synthesis.implementation import DoesNotFit, Options, implement
 from macsim.flow.synthesis.mapping import IN_LOGIC
-from macsim.flow.synthesis.multipliers import Multiplier, choose
+from macsim.flow.synthesis.multipliers import Multiplier
 from macsim.flow.synthesis.netlist import Netlist
 from macsim.flow.synthesis.parts import count_cells
 from macsim.flow.synthesis.timing import read_timing
