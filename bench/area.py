@@ -4,8 +4,8 @@
 
 CASES is a folder with the five networks as NAME.onnx, and PYTHON an interpreter that has the
 peers. With --seed, networks of the same kinds are made from that seed, and no folder is needed.
-With --stages, the designs that fit the part are pipelined, placed and routed instead. Results are
-cached. The exit status is 1 if a floor is missed.
+With --stages, the step neurons and a small dense layer are pipelined, placed and routed instead.
+Results are cached. The exit status is 1 if a floor is missed.
 """
 
 import argparse
@@ -34,14 +34,16 @@ CASES = {
     "dense32": ("s4.0", 4, (32, 32)),
     "mlp": ("s6.0", 6, (16, 32, 16, 5)),
 }
-ROUTED = ("step16", "step64", "dense16")
+# Quick to route, and always made from a seed.
+SEEDED = {"dense8": ("s8.0", 8, (8, 8))}
+ROUTED = ("step16", "step64", "dense8")
 # The most for any case and for the geometric mean, as shares of the better peer's cells.
 FLOORS = {"ice40": (0.95, 0.90), "ecp5": (1.0, 1.0)}
 CLOCK_FLOOR = 0.9
 
 
 def fresh(name: str, seed: int) -> IntegerNetwork:
-    text, bits, sizes = CASES[name]
+    text, bits, sizes = (CASES | SEEDED)[name]
     rng, x, w = np.random.default_rng([seed, *sizes]), ms.Format.parse(text), ms.Format(bits)
     given = Encoding(x, np.ones(sizes[0]))
     stages: list[MacStage | Requantize | Thresholds] = []
@@ -93,7 +95,7 @@ def main() -> int:
     parser.add_argument("--family", choices=list(FLOORS), default="ice40")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--stages", type=int, default=0)
-    parser.add_argument("--only", nargs="+", choices=list(CASES))
+    parser.add_argument("--only", nargs="+", choices=[*CASES, *SEEDED])
     args = parser.parse_args()
     if (args.cases is None) == (args.seed is None):
         parser.error("give either a folder of cases or --seed")
@@ -101,10 +103,10 @@ def main() -> int:
     unit, ratios = "MHz" if args.stages else "cells", []
     print(f"{unit:8}", *(f"{name:>8}" for name in (*SETTINGS, "macsim", "ratio")))
     for name in args.only or (ROUTED if args.stages else CASES):
-        if args.seed is None:
+        if args.seed is None and name in CASES:
             network: IntegerNetwork = ms.convert(ms.load(args.cases / f"{name}.onnx"))
         else:
-            network = fresh(name, args.seed)
+            network = fresh(name, 1 if args.seed is None else args.seed)
         if args.stages:
             theirs = [peer_rate(network, p, args.family, args.stages, args.peers) for p in SETTINGS]
             ours = our_rate(network, args.family, args.stages)

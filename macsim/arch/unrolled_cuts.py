@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from macsim.arch.circuit import Circuit
 from macsim.arch.circuit import nodes as n
+from macsim.arch.circuit.cost import lead
 from macsim.arch.devices import Family
 
 #: A stage may be this much slower than perfect balance, which frees many cuts to move.
@@ -39,7 +40,11 @@ class Cutter:
     def __init__(self, circuit: Circuit, family: Family) -> None:
         self._delays = [circuit.delay(index, family) for index in range(len(circuit))]
         self._bits = [_stored_bits(node) for node in circuit.nodes]
-        self._args = [tuple({a for a in node.args if self._bits[a]}) for node in circuit.nodes]
+        #: Each node's operands, and how long before each is complete the node can start.
+        self._args = [
+            {a: lead(circuit.nodes, a, node, family) for a in node.args if self._bits[a]}
+            for node in circuit.nodes
+        ]
         self._logic = [index for index, node in enumerate(circuit.nodes) if node.args]
         self._outputs = set(circuit.outputs)
         self._readers: list[list[int]] = [[] for _ in circuit.nodes]
@@ -79,13 +84,18 @@ class Cutter:
                     break
         return self._cuts(min(found, key=lambda first: self._count(first, stages)), stages)
 
+    def _ready(self, index: int, first: list[int], ends: list[float]) -> tuple[int, float]:
+        """The first stage in which a node can start, and when in that stage."""
+        stage, start = 0, 0.0
+        for a, early in self._args[index].items():
+            if first[a] > stage or (first[a] == stage and ends[a] - early > start):
+                stage, start = first[a], ends[a] - early
+        return stage, start
+
     def _earliest(self, limit: float) -> list[int]:
         first, ends = [0] * len(self._bits), [0.0] * len(self._bits)
         for index in self._logic:
-            stage, start = 0, 0.0
-            for a in self._args[index]:
-                if first[a] > stage or (first[a] == stage and ends[a] > start):
-                    stage, start = first[a], ends[a]
+            stage, start = self._ready(index, first, ends)
             if start and start + self._delays[index] > limit:
                 stage, start = stage + 1, 0.0
             first[index], ends[index] = stage, start + self._delays[index]
@@ -111,8 +121,9 @@ class Cutter:
         for index in reversed(self._logic):
             needed, tail = stages - 1, 0.0
             for reader in self._readers[index]:
-                if first[reader] < needed or (first[reader] == needed and tails[reader] > tail):
-                    needed, tail = first[reader], tails[reader]
+                after = tails[reader] - self._args[reader][index]
+                if first[reader] < needed or (first[reader] == needed and after > tail):
+                    needed, tail = first[reader], after
             latest = needed - (tail + self._delays[index] > limit)
             stage, args = first[index], self._args[index]
             while stage < latest and (
@@ -134,10 +145,7 @@ class Cutter:
         for index in self._outputs:
             reads[index][stages] += 1
         for index in self._logic:
-            ready, start, args = 0, 0.0, self._args[index]
-            for a in args:
-                if first[a] > ready or (first[a] == ready and ends[a] > start):
-                    ready, start = first[a], ends[a]
+            (ready, start), args = self._ready(index, first, ends), self._args[index]
             earliest, stage = ready + (start + self._delays[index] > limit), first[index]
             while stage > earliest:
                 shares = ((bits[a], reads[a][stage]) for a in args if max(reads[a]) == stage)
@@ -155,8 +163,8 @@ class Cutter:
     def _slowest(self, first: list[int]) -> float:
         ends = [0.0] * len(first)
         for index in self._logic:
-            before = (ends[a] for a in self._args[index] if first[a] == first[index])
-            ends[index] = max(before, default=0.0) + self._delays[index]
+            stage, start = self._ready(index, first, ends)
+            ends[index] = self._delays[index] + start * (stage == first[index])
         return max(ends)
 
     def _cuts(self, first: list[int], stages: int) -> Cuts:

@@ -7,6 +7,7 @@ import pytest
 
 import macsim as ms
 from macsim.arch import Unrolled, parse_arch, schedule_for
+from macsim.arch.circuit.cost import lead
 from macsim.arch.devices import DEVICES
 from macsim.arch.unrolled_cuts import Cutter
 from macsim.fixed import Encoding
@@ -68,8 +69,9 @@ def test_cuts_are_in_order_and_balanced(name, stages):
         stage = cuts.first[index]
         assert 0 <= stage < stages
         assert all(cuts.first[a] <= stage for a in node.args)
-        before = [ends[a] for a in node.args if cuts.first[a] == stage]
-        ends.append(max(before, default=0) + circuit.delay(index, "ice40"))
+        same = [a for a in node.args if cuts.first[a] == stage]
+        before = [ends[a] - lead(circuit.nodes, a, node, "ice40") for a in same]
+        ends.append(max([0, *before]) + circuit.delay(index, "ice40"))
     slowest = max(circuit.delay(index, "ice40") for index in range(len(circuit)))
     assert max(ends) == pytest.approx(cuts.delay)
     assert cuts.delay <= 1.03 * (max(circuit.arrivals("ice40")) / stages + slowest)

@@ -3,6 +3,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
+from amaranth.back import rtlil
 from amaranth.hdl import Module, Shape, Signal
 from amaranth.sim import Simulator
 
@@ -17,11 +18,11 @@ from macsim.network import IntegerNetwork
 from tests.arch.circuits import FAMILIES, expected, lowered, on_ports, probes, random_layer
 
 
-def simulated(circuit, rows, stages):
-    m, latency, seen = Module(), max(stages), []
+def simulated(circuit, rows, stages, family=None, latency=0):
+    m, latency, seen = Module(), max(latency, *stages), []
     m.d.sync += Signal().eq(1)
     ports = [Signal(Shape(circuit[a].width, circuit[a].signed)) for a in circuit.inputs]
-    outputs = emit(m, circuit, ports, stages)
+    outputs = emit(m, circuit, ports, stages, latency, family)
 
     async def testbench(context):
         for row in rows + rows[:1] * latency:
@@ -95,3 +96,18 @@ def test_a_chain_is_cut_where_one_bit_meets_itself(inverted):
     circuit, rows = circuit.finish(sums), [[p, q] for p in range(-8, 8) for q in range(-2, 2)]
     wanted = [[5 * p + 4, 2 * p - 4 * q, 2 * p - 4 * q + 1, 3 * p + 2] for p, q in rows]
     assert simulated(circuit, rows, [0] * len(circuit)) == wanted
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_registered_carry_is_complemented_only_on_ice40(family, sign):
+    circuit = Circuit()
+    a, b, c = (circuit.input(Format(4, signed=False)) for _ in range(3))
+    first = circuit.add(a, b) if sign > 0 else circuit.subtract(a, b)
+    circuit = circuit.finish([circuit.add(first, c)])
+    stages = [0] * (len(circuit) - 1) + [1]
+    rows = [[a, b, a ^ b] for a in range(16) for b in (0, 1, 8, 15)]
+    assert simulated(circuit, rows, stages, family, 2) == [[a + sign * b + c] for a, b, c in rows]
+    m, ports = Module(), [Signal(4) for _ in range(3)]
+    emit(m, circuit, ports, stages, 2, family)
+    assert ("held_" in rtlil.convert(m, ports=ports)) == (family == "ice40" and sign > 0)

@@ -18,6 +18,8 @@ class Fabric:
     chain_step: int  #: a chain takes cells in multiples of this
     chain_cells: int  #: and this many more to start and end it
     needs_inverters: bool = False  #: to subtract
+    lead_ns: float = 0.0  #: saved for each bit along which a chain runs beside the one it reads
+    counter_lead_ns: float = 0.0  #: saved by a full adder, which merges with the gates before it
 
     def chain(self, bits: int) -> int:
         return -(-bits // self.chain_step) * self.chain_step + self.chain_cells
@@ -33,7 +35,9 @@ class Fabric:
 GATE_BITS = 3
 
 FABRICS: dict[Family, Fabric] = {
-    "ice40": Fabric(4, 1.2, 1.5, 0.15, 1, 0, needs_inverters=True),
+    "ice40": Fabric(
+        4, 1.2, 1.5, 0.15, 1, 0, needs_inverters=True, lead_ns=0.1, counter_lead_ns=0.4
+    ),
     "ecp5": Fabric(4, 1.0, 1.5, 0.04, 2, 4),
     "xc7": Fabric(6, 0.6, 1.0, 0.03, 1, 0),
 }
@@ -119,6 +123,21 @@ def _price(nodes: Sequence[n.Node], node: n.Node, fabric: Fabric) -> tuple[int, 
 
 def delay(nodes: Sequence[n.Node], node: n.Node, family: Family) -> float:
     return _price(nodes, node, FABRICS[family])[1]
+
+
+def lead(nodes: Sequence[n.Node], source: int, node: n.Node, family: Family) -> float:
+    """How long before its operand `source` is complete a node can start.
+
+    A chain gives its low bits first, so the carry of a chain that reads it follows close behind.
+    """
+    before, fabric = nodes[source], FABRICS[family]
+    if isinstance(node, n.Add) and len(node.args) == 3 and node.width <= 2:
+        return fabric.counter_lead_ns
+    if not (is_chain(nodes, before) and is_chain(nodes, node)):
+        return 0.0
+    assert isinstance(before, n.Add) and isinstance(node, n.Add)
+    lowest = max(before.shift, node.shift * (source == node.args[0]))
+    return fabric.lead_ns * max(min(before.width - lowest, node.width - node.shift), 0)
 
 
 def cells(nodes: Sequence[n.Node], family: Family) -> int:
