@@ -135,7 +135,8 @@ def lead(nodes: Sequence[n.Node], source: int, node: n.Node, family: Family) -> 
         return fabric.counter_lead_ns
     if not (is_chain(nodes, before) and is_chain(nodes, node)):
         return 0.0
-    assert isinstance(before, n.Add) and isinstance(node, n.Add)
+    assert isinstance(before, n.Add)
+    assert isinstance(node, n.Add)
     lowest = max(before.shift, node.shift * (source == node.args[0]))
     return fabric.lead_ns * max(min(before.width - lowest, node.width - node.shift), 0)
 
