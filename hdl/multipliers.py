@@ -7,6 +7,9 @@ from macsim.arch.contents import Span
 from macsim.hdl.codes import shape_holding, truth_table
 from macsim.hdl.pipeline import choose, register, wire
 
+#: How many partial products the second clock adds in about the time that the first takes.
+_MOST_PARTS = 3
+
 
 def _codes(shape: Shape) -> list[int]:
     """What each pattern of bits stands for."""

@@ -168,7 +168,7 @@ def test_a_loadable_board_takes_its_own_weights_and_any_that_fit(arch, divisor, 
         check(small(1), port, 3, built=tmp_path)
         with pytest.raises(MacsimError, match=r"built for another network.*--built"):
             check(small(1), port)
-        with pytest.raises(MacsimError, match="has 1 layer.*hardware was built for 2"):
+        with pytest.raises(MacsimError, match=r"has 1 layer.*hardware was built for 2"):
             check(networks.network("one_layer"), port, built=small())
 
 

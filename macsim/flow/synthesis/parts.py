@@ -34,7 +34,7 @@ TOOLCHAINS = {
         ("--textcfg", "routed.config"),
         "bitstream.bit",
     ),
-    "xc7": Toolchain("synth_xilinx -family xc7 -flatten -noiopad -noclkbuf", (25, 18)),
+    "xc7": Toolchain("synth_xilinx -family xc7 -flatten -noiopad -noclkbuf"),
 }
 
 
