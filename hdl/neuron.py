@@ -113,7 +113,7 @@ class StepNeuron(wiring.Component):
         circuit = circuit.finish([circuit.reaches(z, 0)])
         stages = Cutter(circuit, self.family).cut(self.latency).first
         pipeline = Module() if pipelined else m
-        m.d.comb += self.y.eq(*emit(pipeline, circuit, ports, stages, self.latency))
+        m.d.comb += self.y.eq(*emit(pipeline, circuit, ports, stages, self.latency, self.family))
         if pipelined:
             m.submodules.pipeline = EnableInserter(self.en)(pipeline)
         return m
