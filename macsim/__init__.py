@@ -15,7 +15,7 @@ if os.path.isfile(f"{_checkout}/kernels/jit.py"):  # noqa: PTH113
 _HOMES = {
     "macsim.errors": ("CheckFailed", "MacsimError"),
     "macsim.fixed": ("Encoding", "Format", "Mac"),
-    "macsim.network": ("Dense", "Function", "Model"),
+    "macsim.network": ("Conv", "Dense", "Function", "Model", "Pooling"),
     "macsim.kernels": ("dot", "matmul", "prepare", "quantize"),
     "macsim.network.learning": ("LearningRule",),
     "macsim.flow.activation": ("fixed_activation",),
@@ -69,9 +69,11 @@ if TYPE_CHECKING:
     from macsim.kernels import matmul as matmul
     from macsim.kernels import prepare as prepare
     from macsim.kernels import quantize as quantize
+    from macsim.network import Conv as Conv
     from macsim.network import Dense as Dense
     from macsim.network import Function as Function
     from macsim.network import Model as Model
+    from macsim.network import Pooling as Pooling
     from macsim.network import gates as gates
     from macsim.network.learning import LearningRule as LearningRule
     from macsim.report.pictures import pictures as pictures

@@ -72,7 +72,7 @@ def plan_units(layers: Sequence[Layer]) -> tuple[Unit, ...]:
     placed: dict[tuple[int, int], ChannelStage] = {}
     for number, layer in enumerate(layers):
         position = -1
-        for stage in layer.channel_stages:
+        for stage in layer.output_stages:
             if type(stage) not in kinds[position + 1 :]:
                 kinds.append(type(stage))
             position = kinds.index(type(stage), position + 1)

@@ -44,7 +44,7 @@ def output_table(layers: Sequence[Layer]) -> tuple[NDArray[np.int64], int]:
     parts = [
         np.hstack(
             [
-                *(_rows(stage, coefficients) for stage in layer.channel_stages),
+                *(_rows(stage, coefficients) for stage in layer.output_stages),
                 np.full((layer.neurons, 1), _END),
             ]
         )

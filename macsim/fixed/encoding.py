@@ -64,6 +64,13 @@ class Encoding(Frozen):
         """Whether all channels are encoded alike, so that their codes compare as values do."""
         return bool(np.ptp(self.scale) == 0 and np.ptp(self.zero_point) == 0)
 
+    def repeated(self, elements: int) -> "Encoding":
+        """The same for a row of `elements` codes, through which the channels go round."""
+        if elements == self.channels:
+            return self
+        scale, zero_point = (np.resize(one, elements) for one in (self.scale, self.zero_point))
+        return Encoding(self.format, scale, zero_point)
+
     def decode(self, codes: Codes) -> Values:
         """The real values of `codes`, whose last axis is the channel."""
         return (codes.astype(np.float64) - self.zero_point) * self.step

@@ -2,7 +2,10 @@
 
 from macsim.network.activations import Function
 from macsim.network.integer import Approximation, IntegerNetwork, Layer, Stage
-from macsim.network.model import Dense, Model, Source
+from macsim.network.layers import Conv, Dense, Pooling
+from macsim.network.maps import Pool, Transpose
+from macsim.network.model import Model, Source
+from macsim.network.patches import Patches
 from macsim.network.reductions import Argmax, Reduction, Softmax
 from macsim.network.stages import ChannelStage, MacStage, Requantize, Table, Thresholds
 
@@ -10,12 +13,16 @@ __all__ = [
     "Approximation",
     "Argmax",
     "ChannelStage",
+    "Conv",
     "Dense",
     "Function",
     "IntegerNetwork",
     "Layer",
     "MacStage",
     "Model",
+    "Patches",
+    "Pool",
+    "Pooling",
     "Reduction",
     "Requantize",
     "Softmax",
@@ -23,4 +30,5 @@ __all__ = [
     "Stage",
     "Table",
     "Thresholds",
+    "Transpose",
 ]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed import Format
-from macsim.network.model import Dense, Model
+from macsim.network.layers import Dense
+from macsim.network.model import Model
 
 GATES = ("and", "or", "nand", "nor", "not", "xor")
 

@@ -1,8 +1,9 @@
 """The golden model: slow, obvious arithmetic on Python integers, which the other engines match."""
 
+import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -12,8 +13,10 @@ from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Mac
 from macsim.fixed.arrays import Codes, finite
 from macsim.fixed.cast import divide, fit, rescale
-from macsim.network.integer import IntegerNetwork, Stage
+from macsim.network.integer import IntegerNetwork, Stage, shape_after
 from macsim.network.interface import as_rows
+from macsim.network.maps import Pool, Transpose
+from macsim.network.patches import Patches
 from macsim.network.reductions import Argmax, Softmax
 from macsim.network.stages import MacStage, Requantize, Table, Thresholds
 
@@ -92,26 +95,80 @@ def softmax(stage: Softmax, row: list[int]) -> list[int]:
     return shares + [row.index(top)] * stage.with_class
 
 
+def windows(patches: Patches, row: list[int]) -> Iterator[list[list[int] | None]]:
+    """At each position, the pixels under the window: the codes of their channels, or None."""
+    (height, width), channels = patches.size, patches.channels
+
+    def pixel(y: int, x: int) -> list[int] | None:
+        if not (0 <= y < height and 0 <= x < width):
+            return None
+        at = y * width + x
+        if patches.channels_first:
+            return row[at :: height * width]
+        return row[at * channels : (at + 1) * channels]
+
+    for down, across in itertools.product(*map(range, patches.output)):
+        top = down * patches.stride[0] - patches.padding[0]
+        left = across * patches.stride[1] - patches.padding[1]
+        yield [
+            pixel(top + y * patches.dilation[0], left + x * patches.dilation[1])
+            for y, x in itertools.product(*map(range, patches.kernel))
+        ]
+
+
+def convolve(stage: MacStage, row: list[int]) -> list[int]:
+    assert stage.patches is not None
+    assert stage.fill is not None
+    fill, sums = stage.fill.tolist(), []
+    filters = list(zip(stage.weights.T.tolist(), stage.bias.tolist(), strict=True))
+    channels, each = len(fill) // stage.groups, len(filters) // stage.groups
+    for window in windows(stage.patches, row):
+        for group in range(stage.groups):
+            own = slice(group * channels, (group + 1) * channels)
+            x = [code for pixel in window for code in (pixel or fill)[own]]
+            sums += [dot(x, w, stage.mac, b) for w, b in filters[group * each : (group + 1) * each]]
+    return sums
+
+
+def pool(stage: Pool, row: list[int]) -> list[int]:
+    return [
+        max(codes) if stage.reduce == "max" else sum(codes)
+        for window in windows(stage.patches, row)
+        for codes in zip(*filter(None, window), strict=True)
+    ]
+
+
 def apply(stage: Stage, codes: Codes) -> Codes:
-    """One stage's output codes for `codes[rows][channels]`."""
-    if isinstance(stage, MacStage):
+    """One stage's output codes for `codes[rows][elements]`."""
+    if isinstance(stage, MacStage) and stage.patches is None:
         return matmul(codes, stage.weights, stage.mac, stage.bias)
-    outputs = np.empty((len(codes), stage.output.channels), dtype=np.int64)
-    if isinstance(stage, Argmax | Softmax):
-        for number, row in enumerate(codes.tolist()):
-            outputs[number] = (
-                row.index(max(row)) if isinstance(stage, Argmax) else softmax(stage, row)
-            )
-        return outputs
-    for (number, channel), code in np.ndenumerate(codes):
-        match stage:
-            case Requantize():
-                outputs[number, channel] = requantize(stage, channel, int(code))
-            case Thresholds():
-                outputs[number, channel] = threshold(stage, channel, int(code))
-            case Table():
-                outputs[number, channel] = look_up(stage, int(code))
+    elements, _ = shape_after(stage, codes.shape[1], 1)
+    outputs = np.empty((len(codes), elements), dtype=np.int64)
+    for number, row in enumerate(codes):
+        outputs[number] = _apply_row(stage, row.tolist())
     return outputs
+
+
+def _apply_row(stage: Stage, row: list[int]) -> list[int]:
+    match stage:
+        case MacStage():
+            return convolve(stage, row)
+        case Pool():
+            return pool(stage, row)
+        case Requantize():
+            return [requantize(stage, at % stage.inputs, code) for at, code in enumerate(row)]
+        case Thresholds():
+            return [threshold(stage, at % stage.inputs, code) for at, code in enumerate(row)]
+        case Table():
+            return [look_up(stage, code) for code in row]
+        case Transpose():
+            return [
+                code for first in range(stage.channels) for code in row[first :: stage.channels]
+            ]
+        case Argmax():
+            return [row.index(max(row))]
+        case Softmax():
+            return softmax(stage, row)
 
 
 def run(network: IntegerNetwork, codes: ArrayLike) -> Codes:

@@ -1,7 +1,7 @@
 """The integer network: the one description that all four engines run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -13,10 +13,12 @@ from macsim.fixed.arrays import Frozen
 from macsim.fixed.mac import MAX_OPERAND_BITS
 from macsim.network.activations import Head
 from macsim.network.interface import Label, check_classes, check_features, check_purpose
-from macsim.network.reductions import Reduction, Softmax
+from macsim.network.maps import Pool, Transpose
+from macsim.network.patches import Patches
+from macsim.network.reductions import Argmax, Reduction, Softmax
 from macsim.network.stages import INT64, ChannelStage, MacStage, Table
 
-Stage: TypeAlias = MacStage | ChannelStage | Reduction
+Stage: TypeAlias = MacStage | ChannelStage | Pool | Reduction
 
 
 @dataclass(frozen=True)
@@ -40,23 +42,76 @@ class Approximation:
 
 @dataclass(frozen=True)
 class Layer:
-    """A MAC stage and the stages between it and the next one, which engines fuse with it."""
+    """A MAC stage and the stages between it and the next one, which engines fuse with it.
+
+    At most one is a pool. That lies on the convolution's own map, after stages that treat all of
+    its positions alike.
+    """
 
     dense: MacStage
-    after: tuple[ChannelStage | Reduction, ...]
+    after: tuple[ChannelStage | Pool | Reduction, ...]
 
     @property
-    def channel_stages(self) -> tuple[ChannelStage, ...]:
-        return tuple(stage for stage in self.after if isinstance(stage, ChannelStage))
+    def output_stages(self) -> tuple[ChannelStage | Pool, ...]:
+        """Those that take the codes one at a time."""
+        return tuple(stage for stage in self.after if not isinstance(stage, Reduction))
+
+    @property
+    def pool(self) -> Pool | None:
+        return next((stage for stage in self.after if isinstance(stage, Pool)), None)
 
     @property
     def formats(self) -> tuple[Format, ...]:
-        """The accumulator's format, then the format that each of `channel_stages` gives."""
-        return tuple(stage.output.format for stage in (self.dense, *self.channel_stages))
+        """The accumulator's format, then the format that each of `output_stages` gives."""
+        return tuple(stage.output.format for stage in (self.dense, *self.output_stages))
 
     @property
     def neurons(self) -> int:
         return self.dense.output.channels
+
+    @property
+    def outputs(self) -> int:
+        """The length of the row that `output_stages` give."""
+        return self.neurons * (self.pool.patches.positions if self.pool else self.dense.positions)
+
+    @cached_property
+    def positions(self) -> int:
+        """Those of the MAC stage that the output depends on. A pool may leave some out."""
+        if self.pool is None:
+            return self.dense.positions
+        pixels = self.pool.patches.pixels
+        return len(np.unique(pixels[pixels >= 0]))
+
+    @property
+    def macs(self) -> int:
+        """The useful multiply-accumulates in one row."""
+        return self.positions * self.dense.weights.size
+
+    def takes(self, pool: Pool) -> bool:
+        """Whether `pool` can follow within this layer."""
+        own, windows = self.dense.patches, pool.patches
+        return (
+            own is not None
+            and (own.output, self.neurons) == (windows.size, windows.channels)
+            and not windows.channels_first
+            and all(isinstance(s, ChannelStage) and s.inputs == self.neurons for s in self.after)
+        )
+
+
+def shape_after(stage: Stage, elements: int, channels: int) -> tuple[int, int]:
+    """The length and the channels of the row that `stage` gives, from those of the row it takes."""
+    if isinstance(stage, ChannelStage):
+        return elements, channels
+    patches = stage.patches if isinstance(stage, MacStage | Pool) else None
+    return (patches.positions if patches else 1) * stage.output.channels, stage.output.channels
+
+
+def _passing(format: Format, windows: Patches) -> MacStage:
+    """A convolution that gives the map under `windows` as it is, channels last."""
+    channels = windows.channels
+    pixels = Patches(windows.size, channels, channels_first=windows.channels_first)
+    mac = Mac(format, Format(1, signed=False))
+    return MacStage(np.ones((1, channels), np.uint8), None, mac, 1.0, "pool", pixels, channels)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -94,18 +149,23 @@ class IntegerNetwork(Frozen):
             raise MacsimError(f"{head_stages!r} of {len(stages)} stages cannot follow the scores")
         if not all(isinstance(one, Approximation) for one in approximations):
             raise MacsimError("approximations must be a list of Approximation")
-        if isinstance(stages[-1], Reduction) and len(stages) > 1:
+        if isinstance(stages[-1], Argmax | Softmax) and len(stages) > 1:
             head_stages = max(head_stages, 1)
         if input.format.bits > MAX_OPERAND_BITS:
             raise MacsimError(
                 f"a network's input has at most {MAX_OPERAND_BITS} bits, not {input.format}"
             )
-        given = input
+        given, shapes = input, [(input.channels, input.channels)]
         for number, stage in enumerate(stages, start=1):
             try:
-                if stage.inputs != given.channels:
-                    raise MacsimError(f"it takes {stage.inputs} inputs, not {given.channels}")
-                if isinstance(stage, Reduction) and (number < len(stages) or not given.uniform):
+                if stage.inputs not in shapes[-1][: 1 + isinstance(stage, ChannelStage)]:
+                    raise MacsimError(f"it takes {stage.inputs} inputs, not {shapes[-1][0]}")
+                shapes.append(shape_after(stage, *shapes[-1]))
+                if isinstance(stage, Transpose) and number < len(stages):
+                    raise MacsimError("it must come last")
+                if isinstance(stage, Argmax | Softmax) and (
+                    number < len(stages) or not given.uniform
+                ):
                     raise MacsimError("it must come last, after codes that all share one scale")
                 stage.check_input(given.format)
                 given = stage.output
@@ -116,7 +176,7 @@ class IntegerNetwork(Frozen):
         self._settle(
             input=input,
             stages=tuple(stages),
-            classes=check_classes(classes, stages[-1 - head_stages].output.channels),
+            classes=check_classes(classes, shapes[-1 - head_stages][0]),
             features=check_features(features, input.channels),
             head=head,
             regression=bool(regression),
@@ -124,9 +184,13 @@ class IntegerNetwork(Frozen):
             approximations=tuple(approximations),
         )
 
-    @property
+    @cached_property
     def output(self) -> Encoding:
-        return self.stages[-1].output
+        """It has an entry for each output."""
+        shape = self.inputs, self.inputs
+        for stage in self.stages:
+            shape = shape_after(stage, *shape)
+        return self.stages[-1].output.repeated(shape[0])
 
     @property
     def inputs(self) -> int:
@@ -156,15 +220,20 @@ class IntegerNetwork(Frozen):
     @property
     def macs(self) -> int:
         """Multiply-accumulates in one row."""
-        return sum(layer.dense.weights.size for layer in self.layers)
+        return sum(layer.macs for layer in self.layers)
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
-        """The stages, grouped. Any that precede the first MAC get one that passes codes on."""
+        """The stages, grouped. Any that no MAC can take along get one that passes codes on."""
         layers: list[Layer] = []
         for stage in self.stages:
             if isinstance(stage, MacStage):
                 layers.append(Layer(stage, ()))
+                continue
+            if isinstance(stage, Pool) and not (layers and layers[-1].takes(stage)):
+                format = layers[-1].formats[-1] if layers else self.input.format
+                fused = replace(stage, patches=replace(stage.patches, channels_first=False))
+                layers.append(Layer(_passing(format, stage.patches), (fused,)))
                 continue
             last = layers.pop() if layers else Layer(self._identity(), ())
             layers.append(Layer(last.dense, (*last.after, stage)))
@@ -176,7 +245,7 @@ class IntegerNetwork(Frozen):
 
     def __repr__(self) -> str:
         tensors = [f"{self.inputs} {self.input.format}"]
-        tensors += [f"{layer.neurons} {layer.formats[-1]}" for layer in self.layers]
+        tensors += [f"{layer.outputs} {layer.formats[-1]}" for layer in self.layers]
         if isinstance(self.stages[-1], Reduction):
             tensors.append(type(self.stages[-1]).__name__.lower())
         return f"{type(self).__name__}({' -> '.join(tensors)})"

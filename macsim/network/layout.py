@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
 from macsim.network.integer import Approximation, IntegerNetwork
+from macsim.network.maps import Pool, Transpose
+from macsim.network.patches import Patches
 from macsim.network.reductions import Argmax, Softmax
 from macsim.network.stages import MacStage, Requantize, Table, Thresholds
 
@@ -33,6 +35,9 @@ KINDS: dict[str, type] = {
     "requantize": Requantize,
     "thresholds": Thresholds,
     "table": Table,
+    "patches": Patches,
+    "pool": Pool,
+    "transpose": Transpose,
     "argmax": Argmax,
     "softmax": Softmax,
     "approximation": Approximation,

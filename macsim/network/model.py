@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed import Format
-from macsim.fixed.arrays import Frozen, Values, finite, frozen, per_channel
-from macsim.network.activations import HEADS, STEPS, Activation, Function, Head
+from macsim.fixed.arrays import Frozen, Values, finite
+from macsim.network.activations import HEADS, STEPS, Head
 from macsim.network.interface import (
     Label,
     as_rows,
@@ -21,67 +21,7 @@ from macsim.network.interface import (
     labels_of,
     targets_of,
 )
-
-
-@dataclass(frozen=True, eq=False, init=False)
-class Dense(Frozen):
-    """`activation(x @ weights + bias)`. Weights are `[inputs][neurons]`; a flat list is one neuron.
-
-    The activation is `step` (fires at `z >= 0`), `strict_step` (at `z > 0`), `sign` (a step with
-    outputs -1 and +1), `relu`, `clipped_relu`, `leaky_relu`, `sigmoid`, `tanh`, `none`, or in a
-    last layer `softmax`. A `Function` gives one with another slope or ceiling.
-    """
-
-    weights: NDArray[np.float64]
-    bias: NDArray[np.float64]
-    function: Function
-    name: str
-
-    def __init__(
-        self,
-        weights: ArrayLike,
-        bias: ArrayLike | None = None,
-        activation: Activation | Function | None = None,
-        name: str = "",
-    ) -> None:
-        prefix = f"layer {name!r}: " if name else ""
-        matrix = finite(weights, f"{prefix}weights")
-        if matrix.ndim not in (1, 2) or matrix.size == 0:
-            raise MacsimError(
-                f"{prefix}weights have shape {matrix.shape}; give a matrix [inputs][neurons]"
-            )
-        matrix = matrix.reshape(len(matrix), -1)
-        offsets = finite(0.0 if bias is None else bias, f"{prefix}bias")
-        self._settle(
-            weights=frozen(matrix, np.float64),
-            bias=per_channel(offsets, f"{prefix}bias", matrix.shape[1], np.float64),
-            function=activation
-            if isinstance(activation, Function)
-            else Function(activation or "none"),
-            name=str(name),
-        )
-
-    @property
-    def activation(self) -> Activation:
-        return self.function.name
-
-    @property
-    def inputs(self) -> int:
-        return int(self.weights.shape[0])
-
-    @property
-    def neurons(self) -> int:
-        return int(self.weights.shape[1])
-
-    def sums(self, x: Values) -> Values:
-        """`z`, before the activation."""
-        return x @ self.weights + self.bias
-
-    def __call__(self, x: Values) -> Values:
-        return self.function(self.sums(x))
-
-    def __repr__(self) -> str:
-        return f"Dense({self.inputs} -> {self.neurons}, {self.function})"
+from macsim.network.layers import Conv, Dense
 
 
 @dataclass(frozen=True)
@@ -95,6 +35,25 @@ class Source:
     name: str
     reference: str
     run: Callable[[Values], tuple[Values | None, NDArray[Any] | None]]
+
+
+def _check_maps(before: Dense, after: Dense, number: int) -> None:
+    if not isinstance(before, Conv):
+        return
+    if before.gives_channels_first or (isinstance(after, Conv) and after.patches.channels_first):
+        raise MacsimError(
+            f"the map between layers {number} and {number + 1} must be channels last; only a "
+            "model's input and output can be channels first"
+        )
+    given = (*before.output_size, before.neurons)
+    if (
+        isinstance(after, Conv)
+        and (taken := (*after.patches.size, after.patches.channels)) != given
+    ):
+        raise MacsimError(
+            f"layer {number} gives a map of {given}, as (height, width, channels), but layer "
+            f"{number + 1} takes {taken}; give it that size"
+        )
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -136,31 +95,33 @@ class Model(Frozen):
         if not listed or not layers:
             raise MacsimError("a model takes a list of layers, such as [Dense(w, b, 'relu')]")
         for number, (before, after) in enumerate(itertools.pairwise(layers), start=1):
-            if before.neurons != after.inputs:
+            _check_maps(before, after, number)
+            if before.outputs != after.inputs:
                 raise MacsimError(
-                    f"layer {number} has {before.neurons} neurons, but layer {number + 1} takes "
+                    f"layer {number} has {before.outputs} neurons, but layer {number + 1} takes "
                     f"{after.inputs} inputs; weights are [inputs][neurons], so try a transpose"
                 )
         *earlier, last = layers
-        if head is None and last.activation in ("sigmoid", "softmax"):
+        pooled = isinstance(last, Conv) and last.pool is not None
+        if head is None and last.activation in ("sigmoid", "softmax") and not pooled:
             head, keep_head = last.activation, True
-            last = Dense(last.weights, last.bias, name=last.name)
+            last = last.like(activation="none")
         if any(layer.activation == "softmax" for layer in (*earlier, last)):
             raise MacsimError(
                 "softmax can only be a model's last step; use another activation there"
             )
-        if head in ("softmax", "log_softmax") and last.neurons == 1:
+        if head in ("softmax", "log_softmax") and last.outputs == 1:
             raise MacsimError("a softmax of a single output is constant; use a sigmoid")
         check_purpose(head, classes, regression, keep_head)
         # A sigmoid whose values are wanted may well end something other than a classifier.
         if classes is None and head and not regression and not (keep_head and head == "sigmoid"):
-            classes = range(max(last.neurons, 2))
-        elif classes is None and last.neurons == 1 and not regression:
+            classes = range(max(last.outputs, 2))
+        elif classes is None and last.outputs == 1 and not regression:
             classes = STEPS.get(last.activation)
         self._settle(
             layers=(*earlier, last),
             head=head,
-            classes=check_classes(classes, last.neurons),
+            classes=check_classes(classes, last.outputs),
             features=check_features(features, layers[0].inputs),
             regression=bool(regression),
             keep_head=bool(keep_head and head),
@@ -174,7 +135,7 @@ class Model(Frozen):
 
     @property
     def outputs(self) -> int:
-        return self.layers[-1].neurons
+        return self.layers[-1].outputs
 
     def with_features(self, features: Sequence[str] | None) -> "Model":
         """The same model, with names for its inputs."""
@@ -197,7 +158,7 @@ class Model(Frozen):
         rows = as_rows(finite(x, "x"), self.inputs)
         scores = np.empty((len(rows), self.outputs))
         # In blocks, so that memory for the hidden layers does not grow with the rows.
-        block = max(1, 2**21 // max(self.inputs, *(layer.neurons for layer in self.layers)))
+        block = max(1, 2**21 // max(layer.working for layer in self.layers))
         for start in range(0, len(rows), block):
             values = rows[start : start + block]
             for layer in self.layers:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Frozen, bounded
+from macsim.network.maps import Transpose
 from macsim.network.stages import MAX_SHIFT, Table
 
 
@@ -97,4 +98,4 @@ class Softmax(Frozen):
             raise MacsimError(f"differences of {format} codes need over 63 bits; narrow them first")
 
 
-Reduction: TypeAlias = Argmax | Softmax
+Reduction: TypeAlias = Argmax | Softmax | Transpose

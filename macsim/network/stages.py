@@ -11,6 +11,7 @@ from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac, Rounding
 from macsim.fixed.arrays import Codes, Frozen, bounded, finite, frozen, per_channel
 from macsim.fixed.modes import check_modes
+from macsim.network.patches import Patches
 
 INT64 = Format(64)
 MAX_SHIFT = 62
@@ -22,6 +23,11 @@ class MacStage(Frozen):
 
     The input's scales and zero points are already folded into the weights and the bias.
     `scale` says what each neuron's accumulator stands for.
+
+    With `patches` it is a convolution. The neurons are filters that run at every position, on the
+    window's codes in the order `[tap][channel]`, and a row of output is `[position][filter]`. Each
+    of `groups` has an equal run of the channels and of the filters. The padding holds `fill`: each
+    channel's code for the value 0, which for bipolar codes is the number 0.
     """
 
     weights: Codes
@@ -29,6 +35,9 @@ class MacStage(Frozen):
     mac: Mac
     scale: NDArray[np.float64]
     name: str
+    patches: Patches | None
+    groups: int
+    fill: NDArray[np.int64] | None
 
     def __init__(
         self,
@@ -37,13 +46,29 @@ class MacStage(Frozen):
         mac: Mac,
         scale: ArrayLike = 1.0,
         name: str = "dense",
+        patches: Patches | None = None,
+        groups: int = 1,
+        fill: ArrayLike | None = None,
     ) -> None:
         matrix = mac.w.check(weights, "weights")
         if matrix.ndim != 2 or matrix.size == 0:
             raise MacsimError(f"weights have shape {matrix.shape}; give a matrix [inputs][neurons]")
         neurons = matrix.shape[1]
         start = INT64.check(mac.check_bias(bias, neurons), "bias")
+        if patches is None and (groups != 1 or fill is not None):
+            raise MacsimError("groups and fill are for a convolution; give its patches too")
+        padding = None
+        if patches is not None:
+            groups = patches.check_filters(matrix.shape, groups)
+            codes = 0 if fill is None or not patches.padded else fill
+            low, high = (0, 0) if mac.x.bipolar else (mac.x.min, mac.x.max)
+            padding = per_channel(
+                bounded(codes, "fill", low, high), "fill", patches.channels, np.int64
+            )
         self._settle(
+            patches=patches,
+            groups=groups,
+            fill=padding,
             weights=frozen(matrix, mac.w.dtype),
             bias=start,
             mac=mac,
@@ -58,7 +83,17 @@ class MacStage(Frozen):
 
     @property
     def inputs(self) -> int:
+        """The length of the row that it takes."""
+        return self.patches.elements if self.patches else self.depth
+
+    @property
+    def depth(self) -> int:
+        """The products in one sum."""
         return int(self.weights.shape[0])
+
+    @property
+    def positions(self) -> int:
+        return self.patches.positions if self.patches else 1
 
     def check_input(self, format: Format) -> None:
         if format != self.mac.x:
@@ -225,5 +260,6 @@ class Table(Frozen):
         """Codes of any format can be clamped."""
 
 
-#: A stage in which each output depends on the input of the same channel alone.
+#: A stage in which each output depends on the input in the same place alone. On a map it has
+#: either the map's channels, which go round the row, or one for each element.
 ChannelStage: TypeAlias = Requantize | Thresholds | Table

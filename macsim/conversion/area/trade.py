@@ -57,7 +57,7 @@ def cells(network: IntegerNetwork, family: Family) -> int:
         )
         total += narrow + (wide - narrow) * (mean % 1)
         used = layer.dense.weights.any(axis=0)
-        for stage, given in zip(layer.channel_stages, layer.formats, strict=False):
+        for stage, given in zip(layer.output_stages, layer.formats, strict=False):
             if isinstance(stage, Table):
                 total += used.sum() * table_cells(stage)
             elif isinstance(stage, Requantize):
@@ -98,6 +98,6 @@ def _input_bits(network: IntegerNetwork) -> list[NDArray[np.int64]]:
     """For each layer, the bits that the codes of each input span."""
     bits = [np.full(network.inputs, network.input.format.bits)]
     for layer in network.layers[:-1]:
-        span = np.ptp(through(layer.channel_stages, reach(layer.dense)), axis=0)
+        span = np.ptp(through(layer.output_stages, reach(layer.dense)), axis=0)
         bits.append(np.minimum(np.frexp(span)[1], layer.formats[-1].bits).astype(np.int64))
     return bits

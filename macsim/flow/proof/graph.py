@@ -63,7 +63,7 @@ class _Walk:
     def hidden(self, layer: Layer) -> bool:
         """Move past `layer`. False if it can be proved only together with a later one."""
         neurons = self._neurons(layer)
-        if not layer.channel_stages and not any(neuron.inexact for neuron in neurons):
+        if not layer.output_stages and not any(neuron.inexact for neuron in neurons):
             algebra = self.inputs.algebra
             self.inputs = Inputs(
                 algebra, [Value(a.total, *algebra.bounds(a.total)) for a in neurons]

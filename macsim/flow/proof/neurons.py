@@ -19,7 +19,7 @@ class Neuron:
         self.inputs, self.channel, self.mac = inputs, channel, layer.dense.mac
         self.weights: list[int] = layer.dense.weights[:, channel].tolist()
         self.bias = int(layer.dense.bias[channel])
-        self.stages = layer.channel_stages
+        self.stages = layer.output_stages
         self._scale = 1 << max(-self.mac.shift, 0)
         pairs = zip(inputs.codes, self.weights, strict=True)
         #: Its sum, were nothing to round or overflow.
