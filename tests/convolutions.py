@@ -83,7 +83,7 @@ CONVOLUTIONS = {
         .conv(4, "s8.0", kernel=3, padding="same").requantize("u8.0")
         .pool("max", kernel=2, stride=2)
         .conv(5, "s8.0", kernel=3, padding=1).requantize("u8.0").pool("max", kernel=3, stride=3)
-        .dense(4, "s8.0").argmax(),
+        .dense(4, "s8.0"),
     "planes": lambda: Maps((5, 7), 3, "s4.0", channels_first=True)
         .conv(4, kernel=(2, 3), stride=(2, 1), padding=(1, 0, 0, 2), dilation=(1, 2))
         .requantize("s5.0").transpose(),
@@ -97,7 +97,7 @@ CONVOLUTIONS = {
         .requantize("u5.0", each_element=True),
     "binary": lambda: Maps((5, 5), 2, "bipolar")
         .conv(4, "bipolar", kernel=3, padding=1).sign().pool("max", kernel=2, stride=2)
-        .conv(3, "ternary", kernel=2, padding=(0, 0, 1, 1)).sign().dense(2, "bipolar"),
+        .conv(3, "ternary", kernel=2, padding=(0, 0, 1, 1)).sign().dense(3, "bipolar").argmax(),
     "pooled_first": lambda: Maps((4, 5), 2, "s4.0", channels_first=True)
         .pool("max", kernel=2, dilation=(1, 2))
         .conv(3, mac=("s7.0",), kernel=2, padding=1).requantize("s4.0").dense(2),

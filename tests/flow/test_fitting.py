@@ -21,9 +21,9 @@ def test_a_small_network_is_unrolled_for_the_device():
     assert fastest(network("steps"), "up5k", clock=24) == Unrolled(clock=24).on(DEVICES["up5k"])
 
 
-def test_loadable_weights_and_an_impossible_clock_rule_out_unrolling():
+def test_loadable_weights_rule_out_unrolling_and_an_impossible_clock_does_not():
     assert not isinstance(fastest(network("steps"), "up5k", loadable=True), Unrolled)
-    assert not isinstance(fastest(network("steps"), "up5k", clock=900), Unrolled)
+    assert 20 < fastest(network("steps"), "up5k", clock=900).clock < 900
 
 
 @pytest.mark.parametrize("device", ["up5k", "hx8k", "ecp5-25k"])
