@@ -16,7 +16,7 @@ from macsim.kernels.reductions import reduction
 from macsim.kernels.step import Op
 from macsim.kernels.strategy import Chooser, Strategy
 from macsim.kernels.vectors import Lane
-from macsim.network import IntegerNetwork, MacStage, Reduction, Stage
+from macsim.network import ChannelStage, IntegerNetwork, MacStage, Pool, Reduction, Stage
 from macsim.network.interface import as_rows, count_rows
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -33,7 +33,32 @@ def encode(encoding: Encoding, values: ArrayLike) -> Codes:
 
 def apply(stage: Stage, codes: ArrayLike) -> Codes:
     """One stage's output for `codes[rows][channels]`: as `matmul` gives it, or else as int64."""
-    x = as_rows(integers(codes, "x"), stage.inputs)
+    x = integers(codes, "x")
+    if isinstance(stage, ChannelStage) and x.ndim == 2 and x.shape[1] > stage.inputs:
+        if x.shape[1] % stage.inputs == 0:
+            return apply(stage, x.reshape(-1, stage.inputs)).reshape(x.shape)
+    x = as_rows(x, stage.inputs)
+    if isinstance(stage, Pool):
+        fill = 0 if stage.reduce == "sum" else np.iinfo(np.int64).min
+        under = stage.patches.gather(x.astype(np.int64), fill)
+        pooled = under.sum(axis=2) if stage.reduce == "sum" else under.max(axis=2)
+        return pooled.reshape(len(x), stage.patches.positions * stage.patches.channels)
+    if isinstance(stage, MacStage) and stage.patches:
+        from dataclasses import replace
+
+        from macsim.fixed import Format
+
+        mac = stage.mac
+        mac.x.check(x, "x")
+        if mac.x.bipolar:
+            mac = replace(mac, x=Format(2, mac.x.frac))
+        each, parts = stage.output.channels // stage.groups, []
+        for g, part in enumerate(
+            stage.patches.grouped(x.astype(np.int64), stage.groups, stage.fill)
+        ):
+            own = slice(g * each, (g + 1) * each)
+            parts.append(matmul(part, stage.weights[:, own], mac, stage.bias[own]))
+        return np.hstack(parts).reshape(len(x), stage.positions * stage.output.channels)
     if isinstance(stage, MacStage):
         return matmul(x, stage.weights, stage.mac, stage.bias)
     if isinstance(stage, Reduction):
@@ -54,8 +79,11 @@ class CompiledNetwork:
         self.strategies: tuple[Strategy, ...] = ()
         self._parts: list[Op | Product] = []
         format = network.input.format
+        self._maps = any(getattr(stage, "patches", None) for stage in network.stages)
         for stage in network.stages:
-            if isinstance(stage, MacStage):
+            if isinstance(stage, Pool):
+                pass
+            elif isinstance(stage, MacStage):
                 choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
                 self.strategies += (choice.strategy,)
                 self._parts.append(choice.build())
@@ -71,6 +99,14 @@ class CompiledNetwork:
     def run_codes(self, codes: ArrayLike) -> Codes:
         """The output codes `[rows][outputs]`, as int64, for rows of input codes."""
         x = integers(codes, "x")
+        if self._maps:
+            x = as_rows(self.network.input.format.check(x, "x"), self._inputs)
+            pieces = []
+            for piece in np.array_split(x, len(x) // 64 + 1):
+                for stage in self.network.stages:
+                    piece = apply(stage, piece)
+                pieces.append(piece.astype(np.int64))
+            return np.concatenate(pieces)
         if (program := self._on_codes.get(x.dtype)) is None:
             format = self.network.input.format
             parts = [*lowering.check_codes(format, Lane.of(x.dtype)), *self._parts]
@@ -90,6 +126,8 @@ class CompiledNetwork:
         ):
             return program(values, len(values))
         x = numbers(values, "x")
+        if self._maps:
+            return self.network.output.decode(self.run_codes(encode(self.network.input, x)))
         if (program := self._on_values.get(x.dtype)) is None:
             first, last = (
                 lowering.encode(self.network.input, x.dtype),

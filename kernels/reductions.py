@@ -1,4 +1,4 @@
-"""Steps that look at whole rows of int64 codes: argmax and softmax."""
+"""Steps that look at whole rows of int64 codes: argmax, softmax and transposing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,13 +7,16 @@ from macsim.kernels import lowering, processor
 from macsim.kernels.program import Product
 from macsim.kernels.step import Block, Constant, Op, Place, Step
 from macsim.kernels.vectors import F64, I64, Pointer, Value, Variable
-from macsim.network import Argmax, Reduction
+from macsim.network import Argmax, Reduction, Transpose
 
 
 def reduction(stage: Reduction) -> Product:
     inputs, lanes = Constant(stage.inputs), processor.vector_bits() // 64
     if isinstance(stage, Argmax):
         return Product([], I64, [Step(Op(_argmax, inputs=inputs), 1, I64, 2 * stage.inputs)], [])
+    if isinstance(stage, Transpose):
+        loop = Op(_transpose, inputs=inputs, channels=Constant(stage.channels))
+        return Product([], I64, [Step(loop, stage.inputs, I64, stage.inputs)], [])
     numbers = ("bits", "multiplier", "shift", "furthest", "guard", "weight_bits")
     loop = Op(
         _softmax,
@@ -40,6 +43,17 @@ def _first_largest(row: Pointer, inputs: Value) -> tuple[Value, Value]:
 def _argmax(block: Block, inputs: Value) -> None:
     with block.each_row() as (source, target):
         target.store(_first_largest(source, inputs)[1])
+
+
+def _transpose(block: Block, inputs: Value, channels: Value) -> None:
+    writer, pixels = block.writer, inputs // channels
+    with (
+        block.each_row() as (source, target),
+        writer.loop(0, channels) as channel,
+        writer.loop(0, pixels) as pixel,
+    ):
+        code = (source + (pixel * channels + channel) * I64.size).load(I64)
+        (target + (channel * pixels + pixel) * I64.size).store(code)
 
 
 def _softmax(
