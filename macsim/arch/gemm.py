@@ -1,5 +1,6 @@
 """Matrix products by their shapes alone, and how an architecture cuts one into folds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -43,6 +44,16 @@ class Window:
                 f"the {self.filter_height}x{self.filter_width} filter is larger than the "
                 f"{self.height}x{self.width} input; include the padding in the input's size"
             )
+
+    @classmethod
+    def giving(
+        cls, positions: Sequence[int], kernel: Sequence[int], stride: Sequence[int], channels: int
+    ) -> "Window":
+        """The least input that has so many positions. Pairs are (down, across)."""
+        height, width = ((positions[k] - 1) * stride[k] + kernel[k] for k in range(2))
+        # A single position makes its stride free, and SCALE-Sim has only one for both sides.
+        down, across = (stride[k] if positions[k] > 1 else stride[1 - k] for k in range(2))
+        return cls(height, width, kernel[0], kernel[1], channels, down, across)
 
     @property
     def strides(self) -> tuple[int, int]:

@@ -1,22 +1,41 @@
 """A network's layers as matrix products, and the closed-form cycles of one product on its own."""
 
+from dataclasses import replace
+
 from macsim.arch.datapath import Datapath
-from macsim.arch.gemm import Gemm, Tiling, Widths
+from macsim.arch.gemm import Gemm, Tiling, Widths, Window
 from macsim.arch.spec import Arch, Vector
 from macsim.arch.systolic import GemmSchedule
 from macsim.fixed import Format
-from macsim.network import IntegerNetwork
+from macsim.network import IntegerNetwork, Layer
 
 
 def gemms_of(network: IntegerNetwork) -> tuple[Gemm, ...]:
-    """Each layer's product for one row."""
+    """Each layer's product for one row, as a topology would give it."""
+    return tuple(map(_gemm, network.layers))
+
+
+def engine_gemms(network: IntegerNetwork) -> tuple[Gemm, ...]:
+    """The same as an engine runs it, with no stored padding and no position that a pool omits."""
     gemms = []
-    for layer in network.layers:
-        dense = layer.dense
-        formats = dense.mac.x, dense.mac.w, layer.formats[0], layer.formats[-1]
-        widths = Widths(*(format.bits for format in formats))
-        gemms.append(Gemm(dense.name, 1, layer.neurons, dense.inputs, widths=widths))
+    for layer, gemm in zip(network.layers, gemms_of(network), strict=True):
+        if (patches := layer.dense.patches) and (window := gemm.window):
+            height, width = map(max, patches.size, patches.kernel)
+            window = replace(window, height=height, width=width)
+            shared = window.touched <= layer.positions * gemm.k
+            gemm = replace(gemm, m=layer.positions, window=window if shared else None)
+        gemms.append(gemm)
     return tuple(gemms)
+
+
+def _gemm(layer: Layer) -> Gemm:
+    dense, window = layer.dense, None
+    formats = dense.mac.x, dense.mac.w, layer.formats[0], layer.formats[-1]
+    if patches := dense.patches:
+        channels = patches.channels // dense.groups
+        window = Window.giving(patches.output, patches.kernel, patches.stride, channels)
+    sizes = dense.positions, layer.neurons // dense.groups, dense.depth, dense.groups
+    return Gemm(dense.name, *sizes, window, Widths(*(format.bits for format in formats)))
 
 
 def product_cycles(gemm: Gemm, arch: Arch) -> int:

@@ -41,6 +41,13 @@ def sim(
     values: Annotated[
         bool, Option("--values", help="Step every register, on seeded operands if need be.")
     ] = False,
+    shapes: Annotated[
+        bool, Option("--shapes", help="Take only an ONNX file's layer shapes, as a topology.")
+    ] = False,
+    dim: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=SIZE", help="The same, with a size for a free input dimension."),
+    ] = None,
     sram: options.Sram = None,
     bandwidth: options.Bandwidth = None,
     dram_latency: options.DramLatency = None,
@@ -57,7 +64,7 @@ def sim(
     ] = None,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="DIR", help="Save SCALE-Sim's reports and report.json."),
+        Option("--output", "-o", metavar="DIR", help="Save the reports, and a topology.csv."),
     ] = None,
     pictures: Annotated[
         bool, Option("--pictures", help="Add a utilization map, a roofline and a timeline to -o.")
@@ -124,6 +131,8 @@ def sim(
         multiplier=multiplier,
         faults=fault,
         max_hours=max_hours,
+        shapes=shapes,
+        dims=dim,
     )
     with progress_on_stderr() as progress:
         result, report = request.run(progress)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from macsim.arch.spec import parse_unit
+from macsim.arch.spec import Unrolled, parse_unit
 from macsim.errors import MacsimError
 from macsim.flow.duration import MAX_HOURS
 from macsim.flow.progress import Progress
@@ -16,9 +16,12 @@ from macsim.flow.topology import Counting, simulate_topology
 
 if TYPE_CHECKING:
     from macsim.flow.workload import Workload
+    from macsim.readers.shapes import Shapes
 
 _TOPOLOGIES = (".csv", ".tsv", ".txt")
 _SEEDED_BATCHES = 4
+#: Converting a larger convolutional network just to count its cycles would take too long.
+_MOST_WEIGHTS = 2**21
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,8 @@ class SimRequest:
     multiplier: Path | None = None
     faults: list[str] | None = None
     max_hours: float = MAX_HOURS
+    shapes: bool = False  #: whether to take only an ONNX file's shapes, even if an engine runs it
+    dims: list[str] | None = None
 
     def run(self, progress: Progress) -> tuple[Simulation, Report]:
         if self.workload.suffix.lower() == ".cfg":
@@ -43,12 +48,57 @@ class SimRequest:
                 f"{self.workload} is a config, not a workload; "
                 f"write macsim sim TOPOLOGY.csv --config {self.workload}"
             )
-        if self.workload.suffix.lower() not in _TOPOLOGIES:
-            return self._model(progress)
-        unused = {"data": self.data, **self._on_values, **self.conversion, "bits": None}
-        _refuse(unused, f"is for a model, but {self.workload} is a topology and has only shapes")
+        suffix = self.workload.suffix.lower()
+        if suffix == ".onnx":
+            return self._onnx(progress)
+        _refuse({"shapes": self.shapes, "dim": self.dims}, "is for an ONNX file")
+        if suffix not in _TOPOLOGIES:
+            return self._model(self._open(progress), progress)
+        _refuse(
+            self._for_models,
+            f"is for a model, but {self.workload} is a topology and has only shapes",
+        )
         result = self._products(self.workload, _parse_bits(self.conversion.get("bits")), progress)
         return result, describe_simulation(result) | {"topology": True}
+
+    def _onnx(self, progress: Progress) -> tuple[Simulation, Report]:
+        """On an engine if one runs it. Otherwise, with nothing that needs values, by its shapes."""
+        from macsim.readers.shapes import read_shapes
+
+        if self.shapes or self.dims:
+            _refuse(self._for_models, "needs the model's weights, but only its shapes are read")
+            return self._shapes(read_shapes(self.workload, _parse_dims(self.dims)), None, progress)
+        if any(map(_given, self._for_models.values())) or isinstance(self.system.arch, Unrolled):
+            return self._model(self._open(progress), progress)
+        shapes: Shapes | MacsimError
+        try:
+            shapes = read_shapes(self.workload)
+        except MacsimError as error:
+            shapes = error
+        else:
+            weights = sum(gemm.groups * gemm.k * gemm.n for gemm in shapes.gemms)
+            if weights > _MOST_WEIGHTS and any(gemm.window for gemm in shapes.gemms):
+                return self._shapes(shapes, f"it has {weights:,} weights", progress)
+        try:
+            workload = self._open(progress)
+        except MacsimError as error:
+            if isinstance(shapes, MacsimError):
+                raise (shapes if "--dim" in str(shapes) else error) from None
+            reason = str(error).removeprefix(f"{self.workload}: ").split("; ")[0]
+            return self._shapes(shapes, reason, progress)
+        return self._model(workload, progress)
+
+    def _shapes(
+        self, shapes: "Shapes", reason: str | None, progress: Progress
+    ) -> tuple[Simulation, Report]:
+        result = self._products(shapes.gemms, _parse_bits(self.conversion.get("bits")), progress)
+        extra = {"topology": True, "uncounted": shapes.uncounted, "shapes_because": reason}
+        return result, describe_simulation(result) | extra
+
+    @property
+    def _for_models(self) -> dict[str, Any]:
+        """The options that make no sense for shapes alone."""
+        return {"data": self.data, **self._on_values, **self.conversion, "bits": None}
 
     @property
     def _on_values(self) -> dict[str, Any]:
@@ -70,10 +120,8 @@ class SimRequest:
             progress=progress,
         )
 
-    def _model(self, progress: Progress) -> tuple[Simulation, Report]:
-        from macsim.arch.products import gemms_of
+    def _open(self, progress: Progress) -> "Workload":
         from macsim.flow.request import Request
-        from macsim.flow.simulate import simulate
 
         if self.timing != "physical":
             parse_unit(self.system.arch, "SCALE-Sim's timing")
@@ -81,11 +129,17 @@ class SimRequest:
         if self.data is None:
             _refuse({"skip_zeros": self.skip_zeros}, "counts the zeros in real rows (--data)")
         request = Request(self.workload, self.data, **self.conversion)
-        workload = request.open(progress, shapes_only=True)
+        return request.open(progress, shapes_only=True)
+
+    def _model(self, workload: "Workload", progress: Progress) -> tuple[Simulation, Report]:
+        from macsim.arch.products import gemms_of
+        from macsim.flow.simulate import simulate
+
         if self.timing != "physical":
             rows = 1 if workload.x is None else len(workload.rows)
-            gemms = [gemm.stacked(rows) for gemm in gemms_of(workload.network)]
-            result = self._products(gemms, None, progress)
+            result = self._products(
+                [gemm.stacked(rows) for gemm in gemms_of(workload.network)], None, progress
+            )
             return result, describe_simulation(result) | {"topology": True, "simulated_rows": rows}
         seeded = self.values and workload.x is None
         rows_of = self._seeded(workload) if seeded else workload
@@ -121,9 +175,22 @@ class SimRequest:
         return replace(workload, x=network.input.decode(codes))
 
 
+def _given(value: object) -> bool:
+    return value is not None and value is not False
+
+
+def _parse_dims(texts: list[str] | None) -> dict[str, int]:
+    dims = {}
+    for text in texts or ():
+        if not (match := re.fullmatch(r"(.+)=0*([1-9][0-9]{0,8})", text.strip())):
+            raise MacsimError(f"cannot read --dim {text!r}; write NAME=SIZE, such as height=224")
+        dims[match[1]] = int(match[2])
+    return dims
+
+
 def _refuse(options: dict[str, Any], reason: str) -> None:
     for name, value in options.items():
-        if value is not None and value is not False:
+        if _given(value):
             raise MacsimError(f"--{name.replace('_', '-')} {reason}; leave it out")
 
 

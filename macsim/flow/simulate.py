@@ -11,7 +11,7 @@ from macsim.arch import DEFAULT_ARCH, AnyArch, Timing, Unrolled, UnrolledSchedul
 from macsim.arch.energy import EnergyTable
 from macsim.arch.gemm import Gemm
 from macsim.arch.memory import Memory, MemoryUse, check_fit, network_use
-from macsim.arch.products import gemms_of
+from macsim.arch.products import engine_gemms, gemms_of
 from macsim.arch.schedule import Schedule, StreamSchedule
 from macsim.arch.spec import parse_unit
 from macsim.errors import MacsimError
@@ -20,7 +20,7 @@ from macsim.flow.duration import MAX_HOURS, announce, stepping_seconds
 from macsim.flow.progress import Progress, silent
 from macsim.flow.simulation import Simulation
 from macsim.flow.system import Prices, System
-from macsim.network import IntegerNetwork
+from macsim.network import IntegerNetwork, Layer
 
 if TYPE_CHECKING:
     from macsim.arch.defects import Defects, Fault
@@ -88,7 +88,7 @@ def simulate(
             parse_unit(system.arch, what)
         pipeline = UnrolledSchedule(network, system.arch)
         return _unrolled(pipeline, system, x, trace, max_hours, progress)
-    schedule, gemms = schedule_for(network, system.arch), gemms_of(network)
+    schedule, gemms = schedule_for(network, system.arch), engine_gemms(network)
     check_fit(gemms, system.arch, system.memory)
     window = trace_window(trace, schedule.timing(schedule.batch).cycles)
     defects = _defects(schedule, multiplier, faults)
@@ -190,6 +190,7 @@ def _costed(
         system.stalled(timing.layers, uses),
         system=system,
         batch=batch,
+        topology=gemms_of(schedule.network),
         costs=tuple(
             system.cost(gemm, one, timing.rows, count)
             for gemm, one, count in zip(gemms, uses, counts, strict=True)
@@ -201,18 +202,30 @@ def _nonzero_products(network: IntegerNetwork, codes: Codes) -> list[int]:
     """For each layer, the products in which neither code is zero."""
     from macsim.kernels import apply
 
-    layers = network.layers
-    seen = [np.zeros(layer.dense.inputs, np.int64) for layer in layers]
-    for part in row_blocks(codes, max(layer.neurons for layer in layers)):
+    layers, counts = network.layers, [0] * len(network.layers)
+    widest = max(
+        one.dense.positions * (one.dense.depth * one.dense.groups + one.neurons) for one in layers
+    )
+    for part in row_blocks(codes, widest):
         block = codes[part]
-        for layer, counts in zip(layers, seen, strict=True):
-            counts += np.count_nonzero(block, axis=0)
+        for number, layer in enumerate(layers):
+            counts[number] += _nonzero(layer, block)
             for stage in (layer.dense, *layer.after) if layer is not layers[-1] else ():
                 block = apply(stage, block)
-    return [
-        int(counts @ np.count_nonzero(layer.dense.weights, axis=1))
-        for layer, counts in zip(layers, seen, strict=True)
-    ]
+    return counts
+
+
+def _nonzero(layer: Layer, codes: Codes) -> int:
+    dense = layer.dense
+    weights = np.count_nonzero(dense.weights.reshape(dense.depth, dense.groups, -1), axis=2).T
+    if dense.patches is None or dense.fill is None:
+        return int(np.count_nonzero(codes, axis=0) @ weights[0])
+    x = dense.patches.grouped(codes != 0, dense.groups, dense.fill != 0)
+    seen = x.reshape(dense.groups, len(codes), dense.positions, dense.depth).sum(axis=1)
+    if layer.pool:
+        pixels = layer.pool.patches.pixels
+        seen = seen[:, np.unique(pixels[pixels >= 0])]
+    return int((seen.sum(axis=1) * weights).sum())
 
 
 def require_network(network: object) -> None:

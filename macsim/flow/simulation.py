@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from macsim.arch import Timing
 from macsim.arch.energy import Energy
+from macsim.arch.gemm import Gemm
 from macsim.arch.memory import MemoryUse
 from macsim.arch.scalesim import Counts
 from macsim.arch.spec import parse_unit
@@ -26,7 +27,7 @@ REPORTS = ("COMPUTE_REPORT.csv", "BANDWIDTH_REPORT.csv", "DETAILED_ACCESS_REPORT
 
 def check_reports(folder: str | os.PathLike[str]) -> None:
     """Refuse now a folder that `save_reports` would refuse later."""
-    check_folder(folder, (*REPORTS, "report.json"))
+    check_folder(folder, (*REPORTS, "topology.csv", "report.json"))
     check_kind(folder, REPORTS[0])
 
 
@@ -43,6 +44,7 @@ class Simulation(Timing):
     batch: int = 1  #: rows that run together
     stepped: bool = False
     counts: tuple[Counts, ...] = ()
+    topology: tuple[Gemm, ...] = ()  #: the layers' shapes, for one row of a network
     codes: Codes | None = None
     outputs: Values | None = None
     trace: "Trace | None" = None
@@ -71,8 +73,8 @@ class Simulation(Timing):
     def save_reports(
         self, folder: str | os.PathLike[str], more: "Callable[[Path], object] | None" = None
     ) -> None:
-        """Write SCALE-Sim's three reports. `more` may add files before the folder is published."""
-        from macsim.writers.scalesim import LayerReport, report_texts
+        """Write SCALE-Sim's three reports and the topology. `more` may add files beside them."""
+        from macsim.writers.scalesim import LayerReport, report_texts, topology_text
 
         if not self.rows:
             raise MacsimError("this simulation ran no rows, so it has no reports; give it some")
@@ -84,7 +86,7 @@ class Simulation(Timing):
                 layers.append(LayerReport.scalesim(gemm, arch, self.system.memory))
             else:
                 layers.append(LayerReport.physical(gemm, arch, cost.memory))
-        texts = report_texts(layers)
+        texts = report_texts(layers) | {"topology.csv": topology_text(self.topology)}
         with staged_folder(folder) as staged:
             for name, text in texts.items():
                 (staged / name).write_text(text, encoding="utf-8", newline="\n")

@@ -8,7 +8,7 @@ from macsim.arch.energy import Energy
 from macsim.arch.gemm import Tiling
 from macsim.arch.memory import MemoryUse
 from macsim.fixed import Encoding
-from macsim.network import Argmax, IntegerNetwork, Softmax
+from macsim.network import Argmax, IntegerNetwork, Layer, Patches, Softmax
 
 if TYPE_CHECKING:
     from macsim.flow.simulation import Simulation
@@ -33,6 +33,7 @@ def describe(network: IntegerNetwork) -> Report:
                 "name": layer.dense.name,
                 "inputs": layer.dense.inputs,
                 "neurons": layer.neurons,
+                **_describe_maps(layer),
                 "input": str(layer.dense.mac.x),
                 "weights": str(layer.dense.mac.w),
                 "accumulator": str(layer.formats[0]),
@@ -42,6 +43,21 @@ def describe(network: IntegerNetwork) -> Report:
             for layer in network.layers
         ],
     }
+
+
+def _describe_maps(layer: Layer) -> Report:
+    """A convolution's geometry and its pool's. A dense layer has neither key."""
+    found = {}
+    if patches := layer.dense.patches:
+        found["convolution"] = _describe_patches(patches) | {"groups": layer.dense.groups}
+    if pool := layer.pool:
+        found["pool"] = _describe_patches(pool.patches) | {"reduce": pool.reduce}
+    return found
+
+
+def _describe_patches(patches: Patches) -> Report:
+    fields = asdict(patches) | {"output": patches.output}
+    return {key: list(one) if isinstance(one, tuple) else one for key, one in fields.items()}
 
 
 def describe_timing(timing: Timing) -> Report:

@@ -93,6 +93,7 @@ def simulate_topology(
         costs=tuple(system.cost(gemm, use, 1) for gemm, use in zip(gemms, uses, strict=True)),
         stepped=values,
         counts=counts,
+        topology=tuple(gemms),
         trace=traced,
     )
 

@@ -13,6 +13,16 @@ def _total(report: Report) -> Report:
     return report | {"name": "total", "stall_cycles": stalls}
 
 
+def _left_out(report: Report) -> list[str]:
+    """What an ONNX file's shapes do not cover."""
+    notes = []
+    if reason := report.get("shapes_because"):
+        notes.append(f"Only the layers' shapes were taken, and no engine was planned: {reason}.")
+    if uncounted := report.get("uncounted"):
+        notes.append(f"Not counted: {', '.join(f'{n:,} {name}' for name, n in uncounted.items())}.")
+    return notes
+
+
 def cycles(report: Report) -> Section:
     rows: list[tuple[str, ...]] = [
         (one["name"], f"{one['cycles']:,}", f"{one['stall_cycles']:,}", f"{one['utilization']:.1%}")
@@ -35,7 +45,9 @@ def cycles(report: Report) -> Section:
             note = "Every register was stepped on seeded operands, and every sum was right."
         else:
             note = "The counts come from the schedule. --values steps every register."
-        return Section(title, (columns[0], "M x N x K", *columns[1:]), rows, (note,))
+        return Section(
+            title, (columns[0], "M x N x K", *columns[1:]), rows, (note, *_left_out(report))
+        )
     note = (
         f"Latency {report['latency']:,} cycles; {clocks(report['cycles_per_row'])} cycles per row"
     )

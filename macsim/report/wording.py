@@ -49,11 +49,24 @@ def over_budget(report: Report) -> str:
     )
 
 
+def _shape(layer: Report) -> str:
+    def sides(*sizes: int) -> str:
+        return "x".join(map(str, sizes))
+
+    if not (own := layer.get("convolution")):
+        return f"{layer['inputs']} x {layer['neurons']}"
+    steps = [f"{sides(*own['kernel'])} conv" + f" in {own['groups']} groups" * (own["groups"] > 1)]
+    if pool := layer.get("pool"):
+        steps.append(f"{sides(*pool['kernel'])} {pool['reduce']}")
+    given = sides(*(pool or own)["output"], layer["neurons"])
+    return f"{sides(*own['size'], own['channels'])} -> {', '.join(steps)} -> {given}"
+
+
 def _network(report: Report) -> Section:
     rows: list[tuple[str, ...]] = [
         (
             layer["name"],
-            f"{layer['inputs']} x {layer['neurons']}",
+            _shape(layer),
             *(layer[key] for key in ("input", "weights", "accumulator", "output")),
         )
         for layer in report["network"]["layers"]

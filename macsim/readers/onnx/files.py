@@ -1,5 +1,6 @@
 """An ONNX file and its weights files, read into one message."""
 
+import math
 from pathlib import Path
 
 import onnx
@@ -10,8 +11,10 @@ from macsim.errors import MacsimError
 _KEEP_TOGETHER = "keep the model and its weights file together in one folder, as exported"
 
 
-def load(path: Path) -> onnx.ModelProto:
+def load(path: Path, weights: bool = True) -> onnx.ModelProto:
     """The model, with every tensor in memory and its own functions expanded.
+
+    Without `weights`, tensors in other files stay there, apart from tiny ones such as shapes.
 
     `onnx.checker` is not run, since it refuses files that real exporters write.
     """
@@ -30,7 +33,8 @@ def load(path: Path) -> onnx.ModelProto:
         raise MacsimError("the file is truncated, or is not an ONNX model; copy or export it again")
     attached = [attribute.t for node in proto.graph.node for attribute in node.attribute]
     for tensor in (*proto.graph.initializer, *attached):
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        wanted = weights or math.prod(tensor.dims) <= 8
+        if tensor.data_location == onnx.TensorProto.EXTERNAL and wanted:
             tensor.raw_data = _external_bytes(tensor, path)
             tensor.data_location = onnx.TensorProto.DEFAULT
             del tensor.external_data[:]
