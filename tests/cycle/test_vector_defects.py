@@ -132,6 +132,8 @@ def force_bits(monkeypatch, schedule, faults):
         return forced(real_choose(index, options), chosen)
 
     real_register, real_choose = hdl_mac.register, hdl_mac.choose
+    # The modelled unit keeps the bits that no true product needs, which the Verilog drops.
+    monkeypatch.setattr(hdl_mac, "shape_holding", lambda span: None)
     monkeypatch.setattr(hdl_mac, "register", register)
     monkeypatch.setattr(hdl_mac, "choose", choose)
 
