@@ -1,9 +1,10 @@
 """The units of the output stage. Each takes one neuron a clock, with that neuron's parameters."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,15 +14,16 @@ from macsim.arch.output import Unit
 from macsim.fixed import Encoding, Format
 from macsim.hdl.codes import shape_of
 from macsim.hdl.loading import Loader
-from macsim.hdl.pipeline import choose, delay, later, register, wire
+from macsim.hdl.pipeline import choose, delay, index_signal, later, register, wire
+from macsim.hdl.pool import pool, pool_controls
 from macsim.hdl.requantize import requantize
-from macsim.hdl.rom import read_ahead
+from macsim.hdl.rom import read_ahead, read_words
 from macsim.hdl.table import look_up, position
-from macsim.network import Requantize, Table, Thresholds
+from macsim.network import Pool, Requantize, Table, Thresholds
 
 
 def neuron_signature(format: Format, layers: int) -> wiring.Signature:
-    """One neuron's code on its way out. `last` marks a layer's last neuron."""
+    """One neuron's code on its way out. `last` marks a layer's last code in a row."""
     return wiring.Signature(
         {
             "code": Out(shape_of(format)),
@@ -75,12 +77,39 @@ def _table(m: Module, unit: Unit, x: Value, layer: Value) -> Value:
     return look_up(m, tables, later(m, chosen, 1, "number"), within)
 
 
+def _going_round(
+    m: Module, unit: Unit, table: Columns, step: Value, i: Any, loader: Loader | None
+) -> dict[str, Value]:
+    """As `read_ahead`, but a layer's first entry follows its last until the layer ends."""
+    if not (contents := table.contents):
+        return read_ahead(m, table, step, loader)
+    sizes, depth = [stage.inputs if stage else 0 for stage in unit.stages], contents.depth
+    bounds = [bound % depth for bound in itertools.accumulate(sizes, initial=0)]
+    starts, ends = bounds[:-1], bounds[1:]
+    primed, ahead = Signal(name=f"{table.name}_primed"), index_signal(depth, f"{table.name}_ahead")
+    fetch = wire(m, step | ~primed, f"{table.name}_fetch")
+    back = wire(m, primed & ~i.last & (ahead == choose(i.layer, ends)), f"{table.name}_back")
+    second = choose(i.layer, [(start + 1) % depth for start in starts])
+    m.d.sync += primed.eq(1)
+    with m.If(fetch):
+        m.d.sync += ahead.eq(Mux(back, second, Mux(ahead == depth - 1, 0, ahead + 1)))
+    address = Mux(back, choose(i.layer, starts), ahead)
+    address = wire(m, address, f"{table.name}_address", ahead.shape())
+    constants: dict[str, Value] = {key: Const(span.low) for key, span in table.spans.items()}
+    stored = read_words(m, contents, address, loader, fetch)
+    return constants | dict(zip(table.stored, stored, strict=True))
+
+
 def _fetch(
     m: Module, unit: Unit, table: Columns, i: Any, loader: Loader | None
 ) -> dict[str, Value]:
-    """The parameters of the neuron on `i`."""
-    uses = [int(stage is not None) for stage in unit.stages]
-    return read_ahead(m, table, i.valid & choose(i.layer, uses), loader)
+    """What all lanes need to know of the neuron on `i`."""
+    step = i.valid & choose(i.layer, [int(stage is not None) for stage in unit.stages])
+    if unit.kind is Pool:
+        return pool_controls(m, unit, step, i.layer)
+    if unit.repeats:
+        return _going_round(m, unit, table, step, i, loader)
+    return read_ahead(m, table, step, loader)
 
 
 def _apply(
@@ -88,8 +117,18 @@ def _apply(
 ) -> None:
     """One lane of `unit`."""
     clocks, uses = unit.latency, [int(stage is not None) for stage in unit.stages]
-    x = wire(m, i.code, "code", shape_of(unit.format))
     layer = delay(m, i.layer, clocks - 1, "layer")
+    m.d.comb += [
+        o.layer.eq(register(m, layer, f"layer_{clocks}")),
+        o.last.eq(delay(m, i.last, clocks, "last")),
+    ]
+    if unit.kind is Pool:
+        m.d.comb += [
+            o.code.eq(pool(m, unit, entry, i, layer)),
+            o.valid.eq(delay(m, i.valid & entry["gives"], clocks, "valid", reset=True)),
+        ]
+        return
+    x = wire(m, i.code, "code", shape_of(unit.format))
     if unit.kind is Requantize:
         roundings = _each(unit, lambda stage: stage.rounding)
         result = requantize(m, x, unit.format, entry, table.spans, roundings, layer)
@@ -103,8 +142,6 @@ def _apply(
         result = Mux(choose(layer, uses), result, bypass)
     m.d.comb += [
         o.code.eq(register(m, result, "result", shape_of(unit.output))),
-        o.layer.eq(register(m, layer, f"layer_{clocks}")),
-        o.last.eq(delay(m, i.last, clocks, "last")),
         o.valid.eq(delay(m, i.valid, clocks, "valid", reset=True)),
     ]
 
@@ -112,7 +149,9 @@ def _apply(
 class OutputUnit(wiring.Component):
     """Applies one kind of stage to a stream of neurons, in `unit.latency` clocks.
 
-    Neurons must come in the network's order, since it counts them to find their rows of `table`.
+    Neurons must come in the order that `macsim.arch.output` gives, with or without gaps, since it
+    counts them to find their rows of `table` and their places in a pool. `last` must mark a layer's
+    very last sum, not each visit's. A pool's `o.valid` is high only for a window's last tap.
 
     Ports: `i` and `o`, as in `neuron_signature`.
     """

@@ -1,4 +1,4 @@
-"""Argmax and softmax on a stream of codes, with no handshake: their timing is fixed."""
+"""Argmax, softmax and transpose on a stream of codes, with no handshake: their timing is fixed."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,10 +13,20 @@ from macsim.arch.output import reduction_latency, table_latency
 from macsim.fixed import Format
 from macsim.hdl.codes import shape_of
 from macsim.hdl.loading import Loader
-from macsim.hdl.pipeline import counter, delay, later, named, register, wire
+from macsim.hdl.memories import ram
+from macsim.hdl.pipeline import (
+    counter,
+    counter_to_last,
+    delay,
+    index_signal,
+    later,
+    named,
+    register,
+    wire,
+)
 from macsim.hdl.rom import read_ahead
 from macsim.hdl.table import look_up
-from macsim.network import Argmax, Reduction, Softmax
+from macsim.network import Argmax, Reduction, Softmax, Transpose
 
 
 class _Flow(NamedTuple):
@@ -138,12 +148,35 @@ def _softmax(
     return _Flow(Mux(after, chosen, shares.code), shares.valid | after, after)
 
 
+def _transposed(m: Module, stage: Transpose, flow: _Flow) -> _Flow:
+    """A row channels first, from one half of a memory while the next row fills the other."""
+    count, channels = stage.inputs, stage.channels
+    memory = ram(m, "rows", flow.code.shape(), 2 * count)
+    write, read = named(memory.write_port(), "rows_in"), named(memory.read_port(), "rows")
+    reading, place = Signal(name="reading"), index_signal(2 * count, "place")
+    _, last_pixel = counter_to_last(m, count // channels, reading, "pixel")
+    _, last_channel = counter_to_last(m, channels, reading & last_pixel, "channel")
+    ending = wire(m, reading & last_pixel & last_channel, "ending")
+    m.d.sync += reading.eq(flow.last | (reading & ~ending))
+    with m.If(ending):
+        m.d.sync += place.eq(Mux(place == count - 1, count, 0))
+    with m.Elif(reading):
+        m.d.sync += place.eq(place + Mux(last_pixel, channels + 1 - count, channels))
+    m.d.comb += [
+        write.en.eq(flow.valid),
+        write.addr.eq(counter(m, 2 * count, flow.valid, "position")),
+        write.data.eq(flow.code),
+        read.addr.eq(place),
+    ]
+    return _Flow(read.data, reading, ending).through(m, read.data, 1, "rows")
+
+
 def _signature(format: Format) -> wiring.Signature:
     return wiring.Signature({"code": Out(shape_of(format)), "valid": Out(1), "last": Out(1)})
 
 
 class Reducer(wiring.Component):
-    """A softmax or an argmax on rows of codes of `format`, which may come with gaps.
+    """A softmax, argmax or transpose on rows of codes of `format`, which may come with gaps.
 
     Ports `i` and `o` each have `code`, `valid`, and `last`, which ends a row. Outputs start
     `latency` clocks after a row's last code, and come one a clock. Rows must end at least as many
@@ -158,16 +191,20 @@ class Reducer(wiring.Component):
     ) -> None:
         self._table, self._loader = table, loader
         self.stage, self.latency = stage, reduction_latency(stage)
-        super().__init__({"i": In(_signature(format)), "o": Out(_signature(stage.output.format))})
+        given = format if isinstance(stage, Transpose) else stage.output.format
+        super().__init__({"i": In(_signature(format)), "o": Out(_signature(given))})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         codes = _Flow(self.i.code, self.i.valid, self.i.valid & self.i.last)
-        position = counter(m, self.stage.inputs, codes.valid, "position")
-        if isinstance(self.stage, Argmax):
+        if isinstance(self.stage, Transpose):
+            out = _transposed(m, self.stage, codes)
+        elif isinstance(self.stage, Argmax):
+            position = counter(m, self.stage.inputs, codes.valid, "position")
             ended = register(m, codes.last, "ended", reset=True)
             out = _Flow(_largest(m, codes, position)[1], ended, ended)
         else:
+            position = counter(m, self.stage.inputs, codes.valid, "position")
             scale = read_ahead(m, self._table, Const(0), self._loader)
             out = _softmax(m, self.stage, codes, position, scale)
         m.d.comb += [self.o.code.eq(out.code), self.o.valid.eq(out.valid), self.o.last.eq(out.last)]

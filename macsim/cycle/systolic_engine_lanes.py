@@ -105,7 +105,7 @@ def collect(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
         total = a.pool[y + k] + 0
         if s.damaged:
             total = drained(m, r.y_layer, total)  # type: ignore[arg-type]
-        code, after = finish(m.table, after if s.skew else at, total)
+        code, after, _ = finish(m.table, after if s.skew else at, total, 0)
         lane = r.y_place if s.skew else k
         m.finished[(leaves + k * s.skew & s.mask) * s.lanes + lane] = code
 

@@ -207,7 +207,7 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
         total = m.drain[r.drain_at] + 0
         if d is not None:
             total = drained(d, r.drain_tag >> _LAYER, total)
-        code, at = finish(m.table, s.table_start + r.table_at, total)
+        code, at, _ = finish(m.table, s.table_start + r.table_at, total, 0)
         r.table_at = 0 if at == s.table_size else at - s.table_start
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
