@@ -125,6 +125,7 @@ class Columns:
 class WeightMemories(NamedTuple):
     memories: tuple[Contents, ...]
     homes: tuple[int, ...]  #: for each layer, an index into `memories`
+    depths: tuple[int, ...]  #: for each layer, its words there
 
 
 def weight_memories(formats: Sequence[Format], layers: Sequence[Codes]) -> WeightMemories:
@@ -145,4 +146,4 @@ def weight_memories(formats: Sequence[Format], layers: Sequence[Codes]) -> Weigh
         name = f"weights{number}" if len(groups) > 1 else "weights"
         words = np.concatenate([layers[k] for k in members])
         memories.append(Contents.uniform(name, Span.covering(spans[k] for k in members), words))
-    return WeightMemories(tuple(memories), tuple(map(groups.index, keys)))
+    return WeightMemories(tuple(memories), tuple(map(groups.index, keys)), tuple(map(len, layers)))

@@ -1,5 +1,6 @@
 """What the schedules of all engines for a whole network have in common."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -20,6 +21,15 @@ def two_regions(sizes: Sequence[int]) -> tuple[tuple[int, int], int]:
     """
     second = max(sizes[0::2], default=0)
     return (0, second), second + max(sizes[1::2], default=0)
+
+
+def place_maps(sizes: Sequence[int]) -> tuple[list[int], int]:
+    """Where hidden layers' outputs of these sizes start, and the room that they take.
+
+    Only neighbours are alive together, so they lie at opposite ends of the largest pair's room.
+    """
+    room = max(map(sum, itertools.pairwise([0, *sizes])), default=0)
+    return [room - size if number % 2 else 0 for number, size in enumerate(sizes)], room
 
 
 class StreamSchedule(ABC):
@@ -95,8 +105,6 @@ class Schedule(StreamSchedule):
     ) -> tuple[LayerTiming, ...]:
         """Each layer's timing, from its counts of busy and stalled clocks."""
         return tuple(
-            LayerTiming.of(
-                layer.dense.name, rows * layer.dense.weights.size, on, off, self.arch.multipliers
-            )
+            LayerTiming.of(layer.dense.name, rows * layer.macs, on, off, self.arch.multipliers)
             for layer, on, off in zip(self.layers, busy, stalled, strict=True)
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.arch.walk import visit_sums
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
 from macsim.network import IntegerNetwork, Stage
@@ -18,7 +19,10 @@ FIELD_BYTES = 512
 
 @dataclass(frozen=True)
 class Answers:
-    """Rows of input codes, each layer's accumulators for them, and the output codes."""
+    """Rows of input codes, each layer's accumulators for them, and the output codes.
+
+    A convolution's accumulators are in the order of its visits, as `macsim.arch.walk` has it.
+    """
 
     codes: Codes
     sums: list[Codes]
@@ -31,8 +35,9 @@ class Answers:
         """`apply` is an engine's way to run one stage."""
         sums, outputs = [], codes
         for layer in network.layers:
-            sums.append(apply(layer.dense, outputs))
-            outputs = functools.reduce(lambda x, stage: apply(stage, x), layer.after, sums[-1])
+            own = apply(layer.dense, outputs)
+            sums.append(visit_sums(layer, outputs, own, apply))
+            outputs = functools.reduce(lambda x, stage: apply(stage, x), layer.after, own)
         return cls(codes, sums, outputs)
 
 
