@@ -14,6 +14,8 @@ from macsim.writers.files import write_file
 from macsim.writers.parts import Array, about, parts, quoted
 
 _MARK = b"/* Written by macsim export."
+#: The most codes of a map that the header's function keeps on the stack.
+_STACK_CODES = 2**14
 
 
 def write_header(network: IntegerNetwork, path: Path) -> list[Path]:
@@ -29,15 +31,18 @@ def write_header(network: IntegerNetwork, path: Path) -> list[Path]:
         quoted=quoted, integer=_integer, string=_string, type=_type, initializer=_initializer
     )
     source = resources.files("macsim.writers").joinpath("header.h.jinja").read_text("utf-8")
+    found = parts(network)
+    maps = max(int(part.settings.get("elements", 0)) for part in found)
     text = environment.from_string(source).render(
         mark=_MARK.decode(),
         net=name,
         NET=name.upper(),
         about=about(network),
-        parts=parts(network),
+        parts=found,
         modes=("none", *OVERFLOWS, *ROUNDINGS),
         wide=_sum_bits(network) > 64,
-        widest=max(stage.output.channels for stage in network.stages),
+        widest=max(maps, *(stage.output.channels for stage in network.stages)),
+        static=maps > _STACK_CODES,
     )
     write_file(path, text.encode(), _is_ours)
     return [path]

@@ -12,12 +12,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from macsim import __version__
 from macsim.errors import MacsimError
-from macsim.network import Dense, Model
+from macsim.network import Conv, Dense, Model
 from macsim.network.activations import STEPS
 from macsim.writers.files import check_file, write_file
+from macsim.writers.qonnx_maps import onnx_filters, window_attributes
 
 _PRODUCER = "macsim"
 _OPSET, _IR_VERSION = 17, 8
+#: The first in which an average pool can be dilated.
+_DILATED_OPSET = 19
 _OPERATORS = {
     "relu": "Relu",
     "sigmoid": "Sigmoid",
@@ -55,8 +58,11 @@ def to_onnx(model: Model, double: bool = False) -> onnx.ModelProto:
     wide = double or stepped or largest > np.finfo(np.float32).max
     graph = _Graph(np.float64 if wide else np.float32)
     scores = graph.add("Cast", "x", to=graph.kind) if wide and not double else "x"
-    for layer in model.layers:
-        scores = graph.dense(scores, layer)
+    for layer, after in zip(model.layers, (*model.layers[1:], None), strict=True):
+        if isinstance(layer, Conv):
+            scores = graph.conv(scores, layer, flatten=not isinstance(after, Conv))
+        else:
+            scores = graph.dense(scores, layer)
     y = graph.add(_OPERATORS[model.head], scores) if model.head else scores
     graph.nodes.append(
         helper.make_node("Cast", [y], ["y"], to=TensorProto.FLOAT)
@@ -70,7 +76,7 @@ def to_onnx(model: Model, double: bool = False) -> onnx.ModelProto:
     x = helper.make_tensor_value_info("x", kind, ["rows", model.inputs])
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "model", [x], outputs, graph.constants),
-        opset_imports=[helper.make_opsetid("", _OPSET)],
+        opset_imports=[helper.make_opsetid("", graph.opset)],
         ir_version=_IR_VERSION,
         producer_name=_PRODUCER,
         producer_version=__version__,
@@ -90,6 +96,7 @@ class _Graph:
 
     def __init__(self, dtype: type[np.floating[Any]]) -> None:
         self.dtype, self.kind = dtype, helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.opset, self.on_map = _OPSET, False
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
 
@@ -110,7 +117,47 @@ class _Graph:
 
     def dense(self, x: str, layer: Dense) -> str:
         weights, bias = self.real(layer.weights, "weights"), self.real(layer.bias, "bias")
-        z = self.add("Gemm", x, weights, bias, name=layer.name)
+        return self.activate(self.add("Gemm", x, weights, bias, name=layer.name), layer)
+
+    def reshape(self, x: str, *shape: int) -> str:
+        return self.add("Reshape", x, self.constant(np.array((-1, *shape), np.int64), "shape"))
+
+    def conv(self, x: str, layer: Conv, flatten: bool) -> str:
+        """Between two convolutions a map stays as ONNX has it, `[row][channel][y][x]`."""
+        patches = layer.patches
+        if self.kind != TensorProto.FLOAT:
+            raise MacsimError(
+                f"layer {layer.name!r} is a convolution, which ONNX Runtime cannot compute in the "
+                "float64 that this model needs; convert the model, and export the network as QONNX"
+            )
+        if not self.on_map and (patches.channels_first or patches.channels == 1):
+            x = self.reshape(x, patches.channels, *patches.size)
+        elif not self.on_map:
+            x = self.reshape(x, *patches.size, patches.channels)
+            x = self.add("Transpose", x, perm=(0, 3, 1, 2))
+        weights = self.real(onnx_filters(layer.weights, patches), "weights")
+        bias, attributes = self.real(layer.bias, "bias"), window_attributes(patches)
+        z = self.add("Conv", x, weights, bias, name=layer.name, group=layer.groups, **attributes)
+        y, self.on_map = self.pool(self.activate(z, layer), layer), not flatten
+        if not flatten:
+            return y
+        if not layer.gives_channels_first:
+            y = self.add("Transpose", y, perm=(0, 2, 3, 1))
+        return self.reshape(y, layer.outputs)
+
+    def pool(self, x: str, layer: Conv) -> str:
+        if not (pool := layer.pool) or not (windows := layer.pooled):
+            return x
+        attributes, pads = window_attributes(windows), windows.pads(pool.padding)
+        if pads != windows.padding:
+            attributes |= {"pads": pads, "ceil_mode": 1}
+        if pool.kind == "max":
+            return self.add("MaxPool", x, **attributes)
+        if "dilations" in attributes:
+            self.opset = _DILATED_OPSET
+        return self.add("AveragePool", x, count_include_pad=int(pool.count_padding), **attributes)
+
+    def activate(self, z: str, layer: Dense) -> str:
         match layer.activation:
             case "none":
                 return z

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.fixed import Encoding, Format
-from macsim.network import IntegerNetwork, MacStage, Softmax
-from macsim.network.integer import Stage
+from macsim.network import IntegerNetwork, MacStage, Patches, Softmax, Transpose
+from macsim.network.integer import Stage, shape_after
 
 Setting: TypeAlias = int | str
 
@@ -41,9 +41,14 @@ class Part:
 def parts(network: IntegerNetwork) -> list[Part]:
     """The input, each stage in order, and the output."""
     found = [_end("input", network.input)]
+    shape = network.inputs, network.inputs
     for number, (stage, layer) in enumerate(zip(network.stages, layer_names(network), strict=True)):
-        kind = "mac" if isinstance(stage, MacStage) else type(stage).__name__.lower()
+        kind, shape = type(stage).__name__.lower(), shape_after(stage, *shape)
+        if isinstance(stage, MacStage):
+            kind = "conv" if stage.patches else "mac"
         settings: dict[str, Setting] = {"kind": kind, "layer": layer, "inputs": stage.inputs}
+        if kind in ("conv", "pool") or shape[0] != stage.output.channels:
+            settings["elements"] = shape[0]
         part = _end(f"stage{number}", stage.output)
         own_settings, own_arrays = _own(stage)
         found.append(
@@ -87,6 +92,21 @@ def _format(format: Format) -> dict[str, Setting]:
     return {"format": str(format), "min": format.min, "max": format.max, "spacing": format.spacing}
 
 
+def _window(patches: Patches) -> dict[str, Setting]:
+    groups = {
+        "map_height map_width map_channels": (*patches.size, patches.channels),
+        "kernel_height kernel_width output_height output_width": patches.kernel + patches.output,
+        "stride_y stride_x dilation_y dilation_x": patches.stride + patches.dilation,
+        "pad_top pad_left pad_bottom pad_right": patches.padding,
+        "channels_first": (int(patches.channels_first),),
+    }
+    return {
+        name: number
+        for names, numbers in groups.items()
+        for name, number in zip(names.split(), numbers, strict=True)
+    }
+
+
 def _own(stage: Stage) -> tuple[dict[str, Setting], dict[str, Array]]:
     """The settings and arrays that only this kind of stage has."""
     settings: dict[str, Setting] = {}
@@ -95,13 +115,21 @@ def _own(stage: Stage) -> tuple[dict[str, Setting], dict[str, Array]]:
         mac = stage.mac
         settings = {"weight_format": str(mac.w), "shift": mac.shift, "rounding": mac.rounding}
         settings["overflow"] = mac.overflow if mac.acc else "none"
-        return settings, {"weights": Array.of(stage.weights, mac.w), "bias": Array.of(stage.bias)}
+        arrays = {"weights": Array.of(stage.weights, mac.w), "bias": Array.of(stage.bias)}
+        if stage.patches and stage.fill is not None:
+            settings |= _window(stage.patches) | {"groups": stage.groups}
+            arrays["fill"] = Array.of(stage.fill)
+        return settings, arrays
+    if isinstance(stage, Transpose):
+        return {"planes": stage.channels}, {}
     for field in fields(stage):
         match getattr(stage, field.name):
             case np.ndarray() as values:
                 arrays[field.name] = Array.of(values)
             case int(number):
                 settings[field.name] = int(number)
+            case Patches() as patches:
+                settings |= _window(patches)
             case str(text):
                 settings[field.name] = text
     if isinstance(stage, Softmax):

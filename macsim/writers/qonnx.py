@@ -11,11 +11,24 @@ from onnx import helper
 from macsim import __version__
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
-from macsim.network import Argmax, IntegerNetwork, MacStage, Requantize, Softmax, Table, Thresholds
-from macsim.network.integer import Stage
+from macsim.network import (
+    Argmax,
+    IntegerNetwork,
+    MacStage,
+    Patches,
+    Pool,
+    Requantize,
+    Softmax,
+    Table,
+    Thresholds,
+    Transpose,
+)
+from macsim.network.integer import Stage, shape_after
+from macsim.network.stages import ChannelStage
 from macsim.writers.files import write_file
 from macsim.writers.parts import about, layer_names
 from macsim.writers.qonnx_graph import DOMAIN, DOUBLE, FLOAT, INT64, Graph, Tensor, holding
+from macsim.writers.qonnx_maps import as_map, as_row, convolve, pool
 
 _PRODUCER = "macsim export"
 _OPSET, _IR_VERSION = 13, 8
@@ -36,18 +49,19 @@ def _is_ours(path: Path) -> bool:
 def to_qonnx(network: IntegerNetwork) -> onnx.ModelProto:
     graph, given = Graph(), network.input.format
     codes = _encode(graph, Tensor("x", FLOAT), network.input)
+    shape = network.inputs, network.inputs
     for number, (stage, layer) in enumerate(zip(network.stages, layer_names(network), strict=True)):
         graph.stem = f"stage{number}"
         try:
-            codes = _stage(graph, codes, stage, given)
+            codes = _stage(graph, _laid_out(graph, codes, stage, shape[0]), stage, given)
         except MacsimError as error:
             raise MacsimError(
                 f"QONNX cannot express layer {layer!r} exactly: {error}; export as npz, hex or c, "
                 "or convert with fewer bits and the default accumulator"
             ) from None
-        given = stage.output.format
+        given, shape = stage.output.format, shape_after(stage, *shape)
     graph.stem = "output"
-    codes = graph.cast(graph.rename(codes, "codes"), DOUBLE)
+    codes = graph.cast(graph.rename(as_row(graph, codes), "codes"), DOUBLE)
     values = graph.add("Mul", graph.offset(codes, -network.output.zero_point), network.output.step)
     graph.rename(graph.cast(values, FLOAT), "y")
     x = helper.make_tensor_value_info("x", FLOAT, [1, network.inputs])
@@ -73,10 +87,26 @@ def _encode(graph: Graph, x: Tensor, encoding: Encoding) -> Tensor:
     return graph.quant(x, format, (1, encoding.channels))
 
 
+def _laid_out(graph: Graph, x: Tensor, stage: Stage, elements: int) -> Tensor:
+    """The row of `elements` codes, as a map if the stage's channels go round it."""
+    if isinstance(stage, Pool) or (isinstance(stage, MacStage) and stage.patches):
+        return x
+    channels = stage.channels if isinstance(stage, Transpose) else stage.inputs
+    if isinstance(stage, ChannelStage | Transpose) and graph.map and graph.map[0] == channels:
+        return x
+    if channels == elements:
+        return as_row(graph, x)
+    return as_map(graph, x, Patches((1, elements // channels), channels))
+
+
 def _stage(graph: Graph, x: Tensor, stage: Stage, given: Format) -> Tensor:
     match stage:
         case MacStage():
             return _mac(graph, x, stage)
+        case Pool():
+            y = pool(graph, x, stage, given)
+        case Transpose():
+            return as_row(graph, x, channels_first=True)
         case Requantize():
             y = _requantize(graph, x, stage, given)
         case Thresholds():
@@ -89,7 +119,7 @@ def _stage(graph: Graph, x: Tensor, stage: Stage, given: Format) -> Tensor:
             y = _softmax(graph, graph.cast(x, DOUBLE), stage)
         case _:
             assert_never(stage)
-    return graph.quant(y, stage.output.format, (1, stage.output.channels))
+    return graph.quant(y, stage.output.format, graph.shape(stage.output.channels))
 
 
 def _mac(graph: Graph, x: Tensor, stage: MacStage) -> Tensor:
@@ -98,6 +128,8 @@ def _mac(graph: Graph, x: Tensor, stage: MacStage) -> Tensor:
         raise MacsimError(f"its {mac.acc} accumulator rounds each product, which MatMul does not")
     if mac.can_overflow(matrix, stage.bias):
         raise MacsimError(f"its {mac.acc} accumulator can overflow, which MatMul's does not")
+    if stage.patches:
+        return convolve(graph, x, stage, stage.patches)
     kind = holding(*mac.reach(matrix), *mac.reach(matrix, stage.bias), mac.x.min, mac.x.max)
     stored = graph.constant(matrix, holding(mac.w.min, mac.w.max), "weights")
     weights = graph.quant(stored, mac.w, matrix.shape)
@@ -134,19 +166,21 @@ def _thresholds(graph: Graph, x: Tensor, stage: Thresholds) -> Tensor:
     # A threshold too large for the type must not be rounded down to a code that `x` can be.
     exact = 2**24 if kind == FLOAT else 2**53
     levels = np.where(stage.thresholds > exact, 2 * exact, stage.thresholds)
+    if graph.map and kind == DOUBLE:
+        levels = levels[:, None, None]
     table = graph.constant(levels, kind, "thresholds")
     if kind == FLOAT:
         sign = "INT" if format.signed else "UINT"
         return graph.custom(
             "MultiThreshold",
-            (1, stage.inputs),
+            graph.shape(stage.inputs),
             x,
             table,
             out_dtype="BIPOLAR" if format.bipolar else f"{sign}{format.bits}",
             out_scale=float(format.spacing),
             out_bias=float(format.min),
         )
-    axis = graph.constant([2], INT64)
+    axis = graph.constant([4 if graph.map else 2], INT64)
     reached = graph.reaches(graph.add("Unsqueeze", graph.cast(x, DOUBLE), axis), table)
     count = graph.add("ReduceSum", reached, axis, keepdims=0)
     return graph.offset(graph.add("Mul", count, format.spacing), format.min)

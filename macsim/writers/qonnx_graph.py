@@ -35,10 +35,14 @@ def holding(*numbers: int) -> int:
 
 
 class Graph:
-    """Nodes and constants so far. Their names begin with `stem`."""
+    """Nodes and constants so far. Their names begin with `stem`.
+
+    `map` is the channels, height and width of the codes in hand, or None while they are a row.
+    """
 
     def __init__(self) -> None:
         self.stem = "input"
+        self.map: tuple[int, int, int] | None = None
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.shapes: list[onnx.ValueInfoProto] = []
@@ -52,11 +56,24 @@ class Graph:
 
     def add(self, operator: str, x: Tensor, *others: Operand, **attributes: Any) -> Tensor:
         """A node whose result, and any operands given as numbers, have the type of `x`."""
-        operands = [o if isinstance(o, Tensor) else self.constant(o, x.kind) for o in others]
+        operands = [o if isinstance(o, Tensor) else self._numbers(o, x.kind) for o in others]
         name = f"{self.stem}_{operator.lower()}{len(self.nodes)}"
         inputs = [tensor.name for tensor in (x, *operands)]
         self.nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return Tensor(name, x.kind)
+
+    def _numbers(self, values: ArrayLike, kind: int) -> Tensor:
+        """A flat list has one for each channel."""
+        on_map = self.map and np.ndim(values) == 1
+        return self.constant(np.reshape(values, (-1, 1, 1)) if on_map else values, kind)
+
+    def shape(self, channels: int) -> tuple[int, ...]:
+        """That of the codes in hand."""
+        return (1, *(self.map or (channels,)))
+
+    def reshape(self, x: Tensor, *shape: int) -> Tensor:
+        """`shape` leaves out the first axis."""
+        return self.add("Reshape", x, self.constant((-1, *shape), INT64))
 
     def custom(
         self, operator: str, shape: tuple[int, ...], x: Tensor, *others: Operand, **attributes: Any

@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
@@ -16,14 +17,18 @@ from macsim.network import (
     Argmax,
     IntegerNetwork,
     MacStage,
+    Patches,
+    Pool,
     Requantize,
     Softmax,
     Table,
     Thresholds,
+    Transpose,
     golden,
 )
 from macsim.writers.files import staged_folder
 from tests import networks
+from tests.convolutions import CONVOLUTIONS, Maps, random_convolution
 from tests.networks import Chain
 
 TEXT = 'a*/ #error "b" /*??/\n`define é\\'
@@ -51,7 +56,26 @@ def chained(make):
     return lambda: make().network()
 
 
+def curved_map():
+    """A table on a map, and then stages that take its channels, its elements and its channels."""
+    maps = Maps((3, 4), 2, "s4.0").conv(3, kernel=2).requantize("u4.0")
+    maps.add(Table(np.arange(8).reshape(4, 2) * 3, 2, 0, Encoding("u5.0", channels=3)))
+    return maps.requantize("s6.0", each_element=True).requantize("s4.0").transpose()
+
+
 NETWORKS = {
+    **{name: chained(make) for name, make in CONVOLUTIONS.items()},
+    **{f"convolution{seed}": lambda seed=seed: random_convolution(seed) for seed in range(4)},
+    "curved_map": chained(curved_map),
+    "long_maps": chained(
+        lambda: (
+            Maps((5, 4), 4, "s16.0")
+            .conv(6, "s16.0", 2, kernel=(3, 2), stride=(1, 2), padding=1, dilation=(2, 1))
+            .pool("max", kernel=2, stride=1, padding=(1, 0))
+            .pool("sum", kernel=(2, 3), stride=(2, 1), padding=(0, 1))
+            .sign()
+        )
+    ),
     **{name: chained(make) for name, make in networks.CHAINS.items()},
     **{rounding: lambda rounding=rounding: ties(rounding) for rounding in ROUNDINGS},
     "named": named,
@@ -63,7 +87,7 @@ NETWORKS = {
         lambda: Chain(2, 9, "u32.0").dense(3, "u32.0", acc="s62.0", overflow="wrap")
     ),
 }
-INEXACT = {"wide": "dense2", "long_wrap": "dense0"}
+INEXACT = {"wide": "dense2", "pooled_first": "conv1", "long_wrap": "dense0"}
 INEXACT |= dict.fromkeys(("saturating", "symmetric", "wrapping"), "dense0")
 
 
@@ -87,14 +111,31 @@ def rebuild(get):
         def fields(names):
             return [get(part, name) for name in names.split()]
 
+        def patches():
+            return Patches(
+                fields("map_height map_width"),
+                get(part, "map_channels"),
+                fields("kernel_height kernel_width"),
+                fields("stride_y stride_x"),
+                fields("pad_top pad_left pad_bottom pad_right"),
+                fields("dilation_y dilation_x"),
+                get(part, "channels_first"),
+            )
+
         output = encoding(part)
         match get(part, "kind"):
-            case "mac":
+            case "mac" | "conv" as kind:
                 w, rounding, overflow = fields("weight_format rounding overflow")
                 lossy = () if overflow == "none" else (output.format, rounding, overflow)
                 mac = Mac(given.format, w, *lossy)
                 assert mac.shift == get(part, "shift")
-                return MacStage(*fields("weights bias"), mac, output.scale, get(part, "layer"))
+                window = (patches(), *fields("groups fill")) if kind == "conv" else ()
+                name = get(part, "layer")
+                return MacStage(*fields("weights bias"), mac, output.scale, name, *window)
+            case "pool":
+                return Pool(get(part, "reduce"), patches(), output)
+            case "transpose":
+                return Transpose(get(part, "planes"), output)
             case "requantize":
                 rest = fields("rounding negative_multiplier low high")
                 return Requantize(*fields("multiplier shift"), output, *rest)
@@ -210,6 +251,17 @@ def test_names_stay_text_and_two_headers_share_a_cpp_program(tmp_path, tool):
     assert run("./a.out", cwd=tmp_path) == TEXT * 2
 
 
+def test_large_maps_are_kept_off_the_stack(tmp_path, tool):
+    mac, patches = Mac("u4.0", "s4.0"), Patches(300, 1)
+    stages = [MacStage(np.arange(8)[None], 1, mac, patches=patches)]
+    stages.append(Pool("max", Patches(300, 8, 300), stages[0].output))
+    ms.export(IntegerNetwork(Encoding("u4.0", channels=90_000), stages), tmp_path / "net.h")
+    (tmp_path / "main.c").write_text(PROGRAM)
+    run(tool("gcc"), "-std=c99", *STRICT, "main.c", "-lm", cwd=tmp_path)
+    words = run("./a.out", cwd=tmp_path, text="1 " * 89_999 + "2").split()
+    assert list(map(int, words[::2])) == list(range(1, 17, 2))
+
+
 def test_c_refuses_sums_beyond_128_bits(tmp_path):
     stage = MacStage([[1]], None, Mac("s8.0", "s8.0", acc="s8.200"), name="fine")
     with pytest.raises(ms.MacsimError, match=r"layer 'fine' needs \d+-bit sums"):
@@ -238,8 +290,26 @@ class MultiThreshold(OpRun):
     op_domain = Quant.op_domain
 
     def _run(self, x, thresholds, out_dtype, out_scale, out_bias):
-        reached = (x[..., None] >= thresholds).sum(axis=-1)
+        levels = thresholds[:, None, None] if x.ndim == 4 else thresholds
+        reached = (x[..., None] >= levels).sum(axis=-1)
         return ((out_scale * reached + out_bias).astype(np.float32),)
+
+
+class MaxPool(OpRun):
+    """ONNX Runtime's, since the reference evaluator's misplaces uneven padding."""
+
+    def _run(self, x, **_):
+        node = self.onnx_node
+        ends = [
+            [onnx.helper.make_tensor_value_info(n[0], 1, None)] for n in (node.input, node.output)
+        ]
+        graph, opsets = (
+            onnx.helper.make_graph([node], "pool", *ends),
+            [onnx.helper.make_opsetid("", 13)],
+        )
+        model = onnx.helper.make_model(graph, ir_version=8, opset_imports=opsets)
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        return tuple(session.run(None, {node.input[0]: x}))
 
 
 def test_qonnx_gives_the_same_codes_or_refuses_by_layer(case, tmp_path):
@@ -253,7 +323,7 @@ def test_qonnx_gives_the_same_codes_or_refuses_by_layer(case, tmp_path):
     ms.export(network, path)
     model = onnx.load(path)
     onnx.checker.check_model(model, full_check=True)
-    evaluator = ReferenceEvaluator(model, new_ops=[Quant, BipolarQuant, MultiThreshold])
+    evaluator = ReferenceEvaluator(model, new_ops=[Quant, BipolarQuant, MultiThreshold, MaxPool])
     y, found = evaluator.run(["y", "codes"], {"x": x})
     assert np.array_equal(found, codes)
     assert np.array_equal(y, network.output.decode(codes).astype(np.float32))
