@@ -1,4 +1,4 @@
-"""Dense models from ONNX files."""
+"""Models from ONNX files."""
 
 from macsim.readers.onnx.graph import read_onnx
 

@@ -10,6 +10,7 @@ from macsim.errors import MacsimError
 from macsim.network.activations import Head
 from macsim.readers.onnx.chain import Chain, Decision, Operand
 from macsim.readers.onnx.layers import linear
+from macsim.readers.onnx.maps import in_order
 from macsim.readers.onnx.node import BRANCHES, Handler, Node, check_row_axis
 
 _HEADS: dict[str, Head] = {"Softmax": "softmax", "LogSoftmax": "log_softmax", "Sigmoid": "sigmoid"}
@@ -47,14 +48,17 @@ def _columns(node: Node, index: int, axis: int) -> Chain:
     check_row_axis(chain, axis)
     if chain.head not in (None, "sigmoid") or chain.normalized or not chain.layers:
         raise MacsimError(f"it splits or joins tensors; {BRANCHES}")
-    return chain.closed()
+    chain = chain.closed()
+    if chain.map:
+        raise MacsimError(f"it splits or joins maps; {BRANCHES}")
+    return in_order(chain)
 
 
 def concat(node: Node) -> Chain:
     """Neurons on the same inputs side by side, as in a binary model's `Concat(1 - p, p)`."""
     axis = node.attribute("axis", 1)
     parts = [_columns(node, index, axis) for index in range(len(node.proto.input))]
-    stems = [(p.source, p.layers[:-1], p.layers[-1].function, p.head) for p in parts]
+    stems = [(p.source, p.pools, p.layers[:-1], p.layers[-1].function, p.head) for p in parts]
     if any(stem != stems[0] for stem in stems):
         raise MacsimError(f"it joins two branches; {BRANCHES}")
     lasts = [part.layers[-1] for part in parts]

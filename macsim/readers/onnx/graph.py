@@ -12,31 +12,41 @@ import numpy as np
 import onnx
 
 from macsim.errors import MacsimError
-from macsim.network import IntegerNetwork, Model, Source
-from macsim.readers.onnx import classifier, constants, files, layers, layout, quantizing, steps
+from macsim.network import Conv, IntegerNetwork, Model, Source
+from macsim.readers.onnx import (
+    classifier,
+    constants,
+    convolutions,
+    files,
+    layers,
+    layout,
+    maps,
+    quantizing,
+    steps,
+)
 from macsim.readers.onnx.chain import Chain, Decision, Operand
-from macsim.readers.onnx.node import BRANCHES, HIDDEN, Handler, Node, Refusal, is_real
+from macsim.readers.onnx.node import BRANCHES, HIDDEN, PADDING, Handler, Node, Refusal, is_real
 from macsim.readers.onnx.quantized import integer_network, scoring
 from macsim.readers.onnx.reference import Reference
 
 HANDLERS: dict[str, Handler] = (
     layers.HANDLERS | layout.HANDLERS | classifier.HANDLERS | steps.HANDLERS
-) | (quantizing.HANDLERS | quantizing.CLAMPS)
+) | (convolutions.HANDLERS | quantizing.HANDLERS | quantizing.CLAMPS)
 
 # By a part of the operator's name. The first that matches is shown.
 _REMEDIES = {
-    ("Conv", "Pool"): "use dense layers only",
     ("Quant", "QLinear", "QGemm", "Integer", "Trunc", "MultiThreshold"): (
         "quantize the model statically, in the QDQ format or with QONNX's Quant and BipolarQuant"
     ),
+    ("Conv", "Pool", "Reduce"): "on a map use Conv, and max or average pools",
     ("Sign",): "it has three values, so write a step as GreaterOrEqual and then Where or Cast",
     ("Tanh", "Relu", "elu", "Elu", "Clip", "Sigmoid", "Soft", "Swish", "Erf"): HIDDEN,
-    ("",): "export a chain of dense layers (Gemm or MatMul) with ReLU between them",
+    ("",): "export a chain of layers (Gemm, MatMul or Conv) with ReLU between them",
 }
 
 
 def read_onnx(path: str | os.PathLike[str]) -> Model | IntegerNetwork:
-    """The chain of dense layers in an ONNX file, with constants and affine steps folded in.
+    """The chain of layers in an ONNX file, with constants and affine steps folded in.
 
     A file that quantizes its activations gives an integer network with the file's own arithmetic.
     """
@@ -63,7 +73,7 @@ def _read(path: Path) -> Model | IntegerNetwork:
 
     scores, decision = _ends(proto.graph, operands, givers)
     classes = scores.classes if decision is None else decision.classes
-    scores = scoring(scores)
+    scores = maps.as_output(scoring(scores))
     whole = scores.source is not None or (classes is None and scores.head is None)
     kept = scores if whole else _single_score(scores)
     if kept is not scores and scores.head == "softmax":
@@ -89,7 +99,7 @@ def _read(path: Path) -> Model | IntegerNetwork:
         labels = None if classes is None else classes.tolist()
         return integer_network(scores, reference, labels, notes["features"], notes["regression"])
     return Model(
-        kept.layers,
+        maps.model_layers(kept),
         head=kept.head,
         classes=None if classes is None else classes.tolist(),
         source=Source(path.name, "onnx.reference.ReferenceEvaluator", reference),
@@ -205,8 +215,10 @@ def _ends(
         match operands.get(name):
             case Decision() as labels:
                 ends[name], decision = labels.scores, labels
+            case Chain(padded=True):
+                raise MacsimError(f"{givers[name]}: it gives an output; {PADDING}")
             case Chain() as chain:
-                ends[name] = chain.closed()
+                ends[name] = chain if chain.source else chain.closed()
             case None:
                 raise MacsimError(f"its output {name!r} is never computed; export the model again")
     if not any(name in givers for name in ends):
@@ -215,8 +227,10 @@ def _ends(
         ends = {name: one for name, one in ends.items() if one is not decision.scores}
     first, *others = ends
     for name in others:
-        one, other = (_single_score(scoring(ends[end])) for end in (name, first))
-        if (one.source, one.layers) != (other.source, other.layers):
+        one, other = (scoring(ends[end]).closed() for end in (name, first))
+        alike = (one.source, one.pools) == (other.source, other.pools)
+        alike &= one.width != other.width or np.array_equal(one.places, other.places)
+        if not alike or _single_score(one).layers != _single_score(other).layers:
             raise MacsimError(
                 f"{givers.get(name, 'the input')} gives the output {name!r}, which branches off "
                 f"from the output {first!r}; {BRANCHES}"
@@ -228,6 +242,8 @@ def _ends(
 def _single_score(chain: Chain) -> Chain:
     """A binary classifier's scores `(-z, z)` as `z` alone, which needs half the hardware."""
     last = chain.layers[-1]
+    if isinstance(last, Conv):
+        return chain
     mirrored = chain.width == 2 and not (last.weights.sum(axis=1).any() or last.bias.sum())
     if mirrored and last.activation == "none" and chain.head != "log_softmax":
         return chain.with_last(last.weights[:, 1:], last.bias[1:])

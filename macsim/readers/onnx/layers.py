@@ -15,11 +15,15 @@ INFERENCE = "export the model in inference mode"
 
 def affine(chain: Chain, gain: Values | float, offset: Values | float) -> Chain:
     """`chain * gain + offset`, broadcast as ONNX does, where that treats all rows alike."""
-    shape = np.broadcast_shapes(chain.shape, np.shape(gain), np.shape(offset))
+    shape, places = np.broadcast_shapes(chain.shape, np.shape(gain), np.shape(offset)), chain.places
     if np.prod(shape) == np.prod(chain.shape):
-        both = [np.broadcast_to(one, shape).reshape(-1, chain.width) for one in (gain, offset)]
+        both = [np.broadcast_to(one, shape).reshape(-1, len(places)) for one in (gain, offset)]
+        gains, offsets = (rows[0] for rows in both)
+        borders = np.unique((chain.border * gains + offsets)[places < 0])
         if all((rows == rows[0]).all() for rows in both):
-            return replace(chain, shape=shape).affine(both[0][0], both[1][0])
+            border = float(borders[0]) if len(borders) == 1 else np.nan
+            shaped = replace(chain, shape=shape, border=border)
+            return shaped.affine(chain.own(gains), chain.own(offsets))
     raise MacsimError(
         f"its constant is not one number for each channel of the shape {list(chain.shape)}; "
         "use the same constants for every row"

@@ -1,5 +1,6 @@
-"""The operators that change a tensor's shape or type and leave its values as they are."""
+"""The operators that change a tensor's shape, order or type, and leave its values as they are."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,42 +10,61 @@ import onnx
 from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
-from macsim.readers.onnx.chain import Decision, Operand
+from macsim.network.patches import MAX_ELEMENTS
+from macsim.readers.onnx.chain import Chain, Decision, Operand
 from macsim.readers.onnx.node import Handler, Node, is_real
 
 
 def _reshaping(change: Callable[[Node, NDArray[Any]], NDArray[Any]]) -> Handler:
-    """A handler that tries `change` on the positions of the elements, which must not move."""
+    """A handler that tries `change` on the positions of the elements, which keep to their rows."""
 
     def handle(node: Node) -> Operand:
         if isinstance(decision := node.operand(0), Decision):
             node.unread.clear()  # There is one label for each row, in whatever shape.
             return decision
         chain = node.scores()
-        positions = np.arange(chain.batch * chain.width)
-        changed = change(node, positions.reshape(chain.shape))
-        if (changed.ravel() != positions).any():
-            raise MacsimError(
-                "it reorders the values; reorder the data or the weights, and export without it"
-            )
-        return replace(chain, shape=changed.shape)
+        places, length = chain.places, len(chain.places)
+        changed = change(node, np.arange(chain.batch * length).reshape(chain.shape))
+        rows = changed.reshape(chain.batch, length) - length * np.arange(chain.batch)[:, None]
+        if (rows != rows[0]).any() or rows.max() >= length:
+            raise MacsimError("it mixes the rows of a batch; keep the batch on the first axis")
+        return replace(chain.arranged(places[rows[0]]), shape=changed.shape)
 
     return handle
 
 
-def _listed(node: Node, name: str) -> tuple[int, ...] | None:
+def listed(node: Node, name: str) -> tuple[int, ...] | None:
     """Integers that later opsets take as the second input, and earlier ones as an attribute."""
-    listed = node.constant(1).ravel().tolist() if node.has(1) else node.attribute(name)
-    return None if listed is None else tuple(listed)
+    given = node.constant(1).ravel().tolist() if node.has(1) else node.attribute(name)
+    return None if given is None else tuple(given)
 
 
 def _reshape(node: Node, array: NDArray[Any]) -> NDArray[Any]:
-    literal, sizes = node.attribute("allowzero", 0), _listed(node, "shape") or ()
+    literal, sizes = node.attribute("allowzero", 0), listed(node, "shape") or ()
     return array.reshape([n if n or literal else array.shape[i] for i, n in enumerate(sizes)])
 
 
 def _flatten(node: Node, array: NDArray[Any]) -> NDArray[Any]:
     return array.reshape(int(np.prod(array.shape[: node.attribute("axis", 1)])), -1)
+
+
+def pad(node: Node) -> Chain:
+    """A constant border, which waits for a convolution or a pool to take it as its padding."""
+    node.require("mode", "constant", "pad with zeros")
+    chain, pads = node.chain(), np.reshape(listed(node, "pads") or (), (2, -1))
+    border = float(node.constant(2).item() if node.has(2) else node.attribute("value", 0.0))
+    widths = np.zeros((len(chain.shape), 2), np.int64)
+    widths[node.constant(3) if node.has(3) else slice(None)] = pads.T
+    if not widths.any():
+        return chain
+    if widths.min() < 0 or widths[0].any() or chain.shape[0] != chain.batch:
+        raise MacsimError("it crops, or pads the batch; only add to the sides of a map")
+    sizes = tuple(n + sum(more) for n, more in zip(chain.shape, widths.tolist(), strict=True))
+    if math.prod(sizes) > MAX_ELEMENTS:
+        raise MacsimError(f"it gives more than the limit of {MAX_ELEMENTS:,} values; pad less")
+    places = np.pad(chain.places.reshape(chain.shape[1:]), widths[1:], constant_values=-1)
+    border = np.nan if chain.padded and chain.border != border else border
+    return replace(chain.arranged(places), shape=sizes, border=border)
 
 
 def shape(node: Node) -> NDArray[np.int64]:
@@ -67,9 +87,10 @@ HANDLERS: dict[str, Handler] = {
     "Identity": lambda node: node.operand(0),
     "Cast": cast,
     "Shape": shape,
+    "Pad": pad,
     "Reshape": _reshaping(_reshape),
     "Flatten": _reshaping(_flatten),
-    "Squeeze": _reshaping(lambda node, array: array.squeeze(_listed(node, "axes"))),
-    "Unsqueeze": _reshaping(lambda node, array: np.expand_dims(array, _listed(node, "axes") or ())),
+    "Squeeze": _reshaping(lambda node, array: array.squeeze(listed(node, "axes"))),
+    "Unsqueeze": _reshaping(lambda node, array: np.expand_dims(array, listed(node, "axes") or ())),
     "Transpose": _reshaping(lambda node, array: array.transpose(node.attribute("perm"))),
 }

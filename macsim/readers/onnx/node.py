@@ -14,6 +14,10 @@ from macsim.readers.onnx.chain import Chain, Operand
 
 BRANCHES = "only a single chain of layers is supported, so export the model without the branch"
 HIDDEN = "between layers use ReLU, a leaky or clipped ReLU, sigmoid or tanh"
+PADDING = "a Pad is supported only as the padding of a convolution or a pool, so move it there"
+_TAKE_PADDING = {"Conv", "AveragePool", "MaxPool", "Pad", "Shape", "Cast", "Quant"}
+_TAKE_PADDING |= {"Transpose", "Reshape", "Squeeze", "Unsqueeze"}
+_TAKE_PADDING |= {"QuantizeLinear", "DequantizeLinear"}
 
 
 class Refusal(MacsimError):
@@ -79,6 +83,8 @@ class Node:
                 f"its input {self.proto.input[index]!r} must be the output of a layer; "
                 "export a plain chain of layers, each computing x @ weights + bias"
             )
+        if operand.padded and self.proto.op_type not in _TAKE_PADDING:
+            raise MacsimError(f"its input is padded; {PADDING}")
         return operand
 
     def chain(self, index: int = 0) -> Chain:

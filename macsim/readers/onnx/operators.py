@@ -3,6 +3,10 @@
 They follow the specifications, and share no arithmetic with the reader that they check.
 """
 
+import itertools
+import math
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -81,4 +85,63 @@ class Quant(OpRun):
         return (np.asarray((codes - zero) * scale),)
 
 
+def _taps(x: Values, kernel: Any, given: Any, pad: float, beyond: float) -> Iterator[Values]:
+    """For each tap of a window, what lies under it at every position: `[row][channel][...]`.
+
+    The padding holds `pad`, and what `ceil_mode` reaches past the padding holds `beyond`.
+    """
+    rank, mode = len(kernel), given.get("auto_pad") or "NOTSET"
+    strides, gaps = (given.get(name) or [1] * rank for name in ("strides", "dilations"))
+    pads = given.get("pads") or [0] * 2 * rank
+    inner, outer, cuts = [(0, 0)] * 2, [(0, 0)] * 2, []
+    for axis, (size, k, stride, gap) in enumerate(
+        zip(x.shape[2:], kernel, strides, gaps, strict=True)
+    ):
+        reach, before, after = gap * (k - 1) + 1, pads[axis], pads[axis + rank]
+        if mode.startswith("SAME"):
+            total = max((math.ceil(size / stride) - 1) * stride + reach - size, 0)
+            before = (total + (mode == "SAME_LOWER")) // 2
+            after = total - before
+        count = (size + before + after - reach) // stride + 1
+        short = (count - 1) * stride + reach < size + before + after
+        count += bool(given.get("ceil_mode") and short and count * stride < size + before)
+        inner.append((before, after))
+        outer.append((0, stride))
+        cuts.append([slice(t * gap, t * gap + (count - 1) * stride + 1, stride) for t in range(k)])
+    padded = np.pad(np.pad(x, inner, constant_values=pad), outer, constant_values=beyond)
+    return (padded[(..., *cut)] for cut in itertools.product(*cuts))
+
+
+class Conv(OpRun):
+    """The evaluator's own convolution and pools loop in Python, and its pools misplace windows."""
+
+    def _run(self, x: Values, w: Values, bias: Any = None, **attributes: Any) -> tuple[Values]:
+        groups, total = attributes.get("group") or 1, np.zeros(())
+        filters = w.reshape(groups, len(w) // groups, w.shape[1], -1)
+        for number, tap in enumerate(_taps(x, w.shape[2:], attributes, 0.0, 0.0)):
+            weights = np.ascontiguousarray(filters[..., number])
+            products = weights @ tap.reshape(len(x), groups, w.shape[1], -1)
+            total = total + products.reshape(len(x), len(w), *tap.shape[2:])
+        return (total if bias is None else total + _along(bias, total, 1),)
+
+
+class MaxPool(OpRun):
+    def _run(self, x: Values, **attributes: Any) -> tuple[Values]:
+        taps = _taps(x * 1.0, attributes["kernel_shape"], attributes, -np.inf, -np.inf)
+        return (reduce(np.maximum, taps).astype(x.dtype),)
+
+
+class AveragePool(OpRun):
+    def _run(self, x: Values, **attributes: Any) -> tuple[Values]:
+        kernel, counted = attributes["kernel_shape"], attributes.get("count_include_pad") or 0
+        total = reduce(np.add, _taps(x, kernel, attributes, 0.0, 0.0))
+        return (total / sum(_taps(np.ones_like(x), kernel, attributes, counted, 0.0)),)
+
+
+class GlobalMaxPool(OpRun):
+    def _run(self, x: Values) -> tuple[Values]:
+        return (x.max(axis=tuple(range(2, x.ndim)), keepdims=True),)
+
+
 OPERATORS: list[Any] = [BatchNormalization, QuantizeLinear, DequantizeLinear, BipolarQuant, Quant]
+OPERATORS += [Conv, MaxPool, AveragePool, GlobalMaxPool]

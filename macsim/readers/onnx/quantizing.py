@@ -76,11 +76,14 @@ def _quantized(node: Node, quantizer: Quantizer, gives_codes: bool) -> Chain | N
         return quantizer(chain)
     if chain.normalized:
         raise MacsimError("it follows a Normalizer; end the model before it")
-    plain = Chain("", chain.shape, np.ones(chain.width), np.zeros(chain.width))
+    gain, offset = np.ones(chain.width), np.zeros(chain.width)
+    plain = Chain("", chain.shape, gain, offset, order=chain.order, map=chain.map)
+    borders = np.unique(quantizer(np.array(chain.border))) if chain.padded else ()
+    border = float(borders[0]) if len(borders) == 1 and np.isfinite(chain.border) else np.nan
     spread = layers.affine(plain, quantizer.scale.astype(np.float64), quantizer.zero_point * 1.0)
     quantizer = replace(quantizer, scale=spread.gain, zero_point=spread.offset.astype(np.int64))
     source = Quantized(chain, quantizer, str(node), node.proto.output[0], gives_codes)
-    return replace(plain, shape=spread.shape, source=source)
+    return replace(plain, shape=spread.shape, source=source, border=border)
 
 
 def _dequantized(codes: Chain | NDArray[Any], scale: NDArray[Any], zero: NDArray[Any]) -> Operand:
@@ -142,7 +145,8 @@ def _clamping(handler: Handler) -> Handler:
     def handle(node: Node) -> Operand | tuple[Operand, ...]:
         chain = node.scores()
         source = chain.source
-        if source is None or chain.layers or chain.head or source.quantizer.format.bipolar:
+        later = chain.layers or chain.head or chain.pools
+        if source is None or later or source.quantizer.format.bipolar:
             return handler(node)
         unread, quantizer = dict(node.unread), source.quantizer
         limits = layers.limits(node) if node.operator == "Clip" else (0.0, np.inf)

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from macsim.errors import MacsimError
-from macsim.network import Dense
+from macsim.network import Conv
 from macsim.network.activations import Activation
 from macsim.readers.onnx import classifier, layout
 from macsim.readers.onnx.chain import Chain, Decision, Operand
@@ -36,7 +36,9 @@ def compare(node: Node) -> Chain:
 def _is_truth(operand: Operand) -> bool:
     if not isinstance(operand, Chain) or operand.head or not operand.layers:
         return False
-    return operand.layers[-1].activation in _OPPOSITE and operand.closed() is operand
+    last = operand.layers[-1]
+    pooled = isinstance(last, Conv) and last.pool is not None
+    return last.activation in _OPPOSITE and not (operand.waiting or pooled)
 
 
 def _truth(node: Node) -> Chain:
@@ -47,7 +49,7 @@ def _truth(node: Node) -> Chain:
 
 def _with_step(chain: Chain, sign: float, step: Activation) -> Chain:
     *earlier, last = chain.layers
-    layer = Dense(sign * last.weights, sign * last.bias, step, last.name)
+    layer = last.like(sign * last.weights, sign * last.bias, step)
     return replace(chain, layers=(*earlier, layer))
 
 
