@@ -1,10 +1,24 @@
 """A network in the formats of loadable hardware, which are sized for any weights."""
 
+from dataclasses import fields, replace
+
+from numpy.typing import ArrayLike
+
 from macsim.arch.contents import Span
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format, Mac
 from macsim.fixed.formats import MAX_BITS
-from macsim.network import IntegerNetwork, Layer, MacStage, Requantize, Table, Thresholds
+from macsim.network import (
+    IntegerNetwork,
+    Layer,
+    MacStage,
+    Patches,
+    Pool,
+    Requantize,
+    Table,
+    Thresholds,
+    Transpose,
+)
 from macsim.network.integer import Stage
 from macsim.network.reductions import Softmax
 
@@ -23,7 +37,7 @@ def _roomy(stage: MacStage, x: Format) -> Mac:
     mac = stage.mac
     if mac.acc is not None:
         return Mac(x, mac.w, mac.acc, mac.rounding, mac.overflow)
-    products = stage.inputs * max(map(abs, Mac(x, mac.w).product_range))
+    products = stage.depth * max(map(abs, Mac(x, mac.w).product_range))
     bias = max(products, 2 * int(stage.bias.max()), -2 * int(stage.bias.min()))
     bits = min(Span(-products - bias, products + bias).bits, MAX_BITS)
     return Mac(x, mac.w, Format(bits, mac.frac), overflow="wrap")
@@ -35,20 +49,64 @@ def _like(built: IntegerNetwork, stages: list[Stage]) -> IntegerNetwork:
     )
 
 
+def _with_mac(stage: MacStage, mac: Mac, scale: ArrayLike) -> MacStage:
+    shape = stage.patches, stage.groups, stage.fill
+    return MacStage(stage.weights, stage.bias, mac, scale, stage.name, *shape)
+
+
+def _taking(stage: Stage, format: Format) -> Stage:
+    """A pool or a transpose is as wide as its input needs."""
+    if not isinstance(stage, Pool | Transpose):
+        return stage
+    try:
+        stage.check_input(format)
+    except MacsimError:
+        if isinstance(stage, Pool):
+            format = Pool.format_for(stage.reduce, stage.patches, format)
+        return replace(stage, output=Encoding(format, stage.output.scale, stage.output.zero_point))
+    return stage
+
+
+def _lone_pool(network: IntegerNetwork, layer: Layer) -> Pool | None:
+    """The network's own stage, if `layer` is only there to pass codes on to that pool."""
+    own, pool = layer.dense.patches, layer.pool
+    if own is None or pool is None or any(stage is layer.dense for stage in network.stages):
+        return None
+    return replace(pool, patches=replace(pool.patches, channels_first=own.channels_first))
+
+
 def widened(built: IntegerNetwork) -> IntegerNetwork:
     """`built`, with accumulators sized from its formats and shapes. Its codes are the same."""
     stages: list[Stage] = []
+
+    def given() -> Format:
+        return (stages[-1].output if stages else built.input).format
+
     try:
         for layer in built.layers:
-            dense, x = layer.dense, (stages[-1].output if stages else built.input).format
-            mac = _roomy(dense, x)
-            stages += [MacStage(dense.weights, dense.bias, mac, dense.scale, dense.name)]
-            stages += layer.after
+            dense, after = layer.dense, layer.after
+            if pool := _lone_pool(built, layer):
+                after = (pool, *after[1:])
+            else:
+                stages.append(_with_mac(dense, _roomy(dense, given()), dense.scale))
+            for stage in after:
+                stages.append(_taking(stage, given()))
         return _like(built, stages)
     except MacsimError as error:
         raise MacsimError(
             f"loadable hardware needs accumulators that hold any sum, and with those {error}"
         ) from None
+
+
+def _same_windows(what: str, built: Patches | None, own: Patches | None) -> None:
+    if built is None or own is None:
+        if own is not built:
+            kinds = ("dense" if one is None else "a convolution" for one in (own, built))
+            raise MacsimError("it is {}, not {}".format(*kinds))
+        return
+    for field in fields(own):
+        if (its := getattr(own, field.name)) != (wanted := getattr(built, field.name)):
+            raise MacsimError(f"its {what} has {field.name} {its}, not {wanted}")
 
 
 def _dense(built: MacStage, wide: MacStage, stage: MacStage) -> MacStage:
@@ -62,6 +120,9 @@ def _dense(built: MacStage, wide: MacStage, stage: MacStage) -> MacStage:
     if stage.weights.shape != built.weights.shape:
         shapes = (" x ".join(map(str, one.weights.shape)) for one in (stage, built))
         raise MacsimError("it is {}, not {}".format(*shapes))
+    _same_windows("convolution", built.patches, stage.patches)
+    if stage.fill is not None and built.fill is not None and (stage.fill != built.fill).any():
+        raise MacsimError("its padding holds other codes, since its input has other zero points")
     if arithmetic(stage.mac) != arithmetic(built.mac):
         raise MacsimError(f"its sums {arithmetic(stage.mac)}, but those {arithmetic(built.mac)}")
     try:
@@ -73,7 +134,7 @@ def _dense(built: MacStage, wide: MacStage, stage: MacStage) -> MacStage:
     ):
         low, high = mac.reach(stage.weights, stage.bias)
         raise MacsimError(f"its sums reach from {low} to {high}, which is beyond {mac.acc}")
-    return MacStage(stage.weights, stage.bias, mac, wide.scale, stage.name)
+    return _with_mac(stage, mac, wide.scale)
 
 
 def _bare(table: Table) -> Table:
@@ -82,6 +143,18 @@ def _bare(table: Table) -> Table:
 
 def _after(built: Stage, stage: Stage) -> Stage:
     """`stage`, which is of the same kind as `built`, with the output format of `built`."""
+    if isinstance(stage, Pool) and isinstance(built, Pool):
+        if stage.reduce != built.reduce:
+            raise MacsimError(f"its pool takes the {stage.reduce}, not the {built.reduce}")
+        _same_windows("pool", built.patches, stage.patches)
+        return built
+    if isinstance(stage, Transpose) and isinstance(built, Transpose):
+        if stage.channels != built.channels:
+            raise MacsimError(f"it gives {stage.channels} channels first, not {built.channels}")
+        return built
+    if stage.inputs != built.inputs:
+        name = type(stage).__name__
+        raise MacsimError(f"its {name} has {stage.inputs} entries, not {built.inputs}")
     room, format = built.output.format, stage.output.format
     if isinstance(stage, Requantize) and isinstance(built, Requantize):
         if stage.rounding != built.rounding:
@@ -122,12 +195,16 @@ def fitted(built: IntegerNetwork, network: IntegerNetwork) -> IntegerNetwork:
             network.layers[0], f"it takes {network.input.format}, not {built.input.format}"
         )
     stages: list[Stage] = []
-    for old, wide, layer in zip(built.layers, widened(built).layers, network.layers, strict=True):
+    hardware = widened(built)
+    for old, wide, layer in zip(built.layers, hardware.layers, network.layers, strict=True):
         try:
-            stages.append(_dense(old.dense, wide.dense, layer.dense))
+            dense, pool = _dense(old.dense, wide.dense, layer.dense), _lone_pool(hardware, wide)
+            if pool and not _lone_pool(network, layer):
+                raise MacsimError("it has weights, and the hardware has only a pool there")
             if _kinds(layer) != _kinds(old):
                 raise MacsimError(f"its sums go through {_kinds(layer)}, not {_kinds(old)}")
-            stages += map(_after, old.after, layer.after)
+            after = list(map(_after, wide.after, layer.after))
+            stages += [pool, *after[1:]] if pool else [dense, *after]
         except MacsimError as error:
             raise misfit(layer, str(error)) from None
     return _like(built, stages)

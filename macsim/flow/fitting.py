@@ -13,7 +13,7 @@ from macsim.arch.fitting import widened
 from macsim.arch.spec import Dataflow
 from macsim.arch.unrolled_size import default_stages
 from macsim.errors import CheckFailed, MacsimError
-from macsim.network import IntegerNetwork
+from macsim.network import IntegerNetwork, MacStage
 
 __all__ = ["describe_area", "fastest", "suggestion"]
 
@@ -30,14 +30,19 @@ _BLOCKS_IN_LARGE_RAM = 64
 
 def _lane_counts(network: IntegerNetwork) -> list[int]:
     """Those that cut some layer into even folds, thinned out as they grow."""
-    sizes = {layer.neurons for layer in network.layers}
+    sizes = {layer.neurons // layer.dense.groups for layer in network.layers}
     even = {-(-size // folds) for size in sizes for folds in (1, 2, 3, 4, 6, 8)}
     return sorted(count for count in {*even, *_WIDTHS, 5, 7} if count <= min(max(sizes), 256))
 
 
+def _widest_beat(stage: MacStage) -> int:
+    """A convolution's beat stays within one pixel and one group."""
+    return stage.depth // stage.patches.taps if stage.patches else stage.depth
+
+
 def _ladders(network: IntegerNetwork) -> Iterator[list[Arch]]:
     """Runs of architectures, in each of which the logic only grows."""
-    inputs = max(layer.dense.inputs for layer in network.layers)
+    inputs = max(_widest_beat(layer.dense) for layer in network.layers)
     widths = sorted({min(width, inputs) for width in _WIDTHS})
     for lanes in _lane_counts(network):
         yield [Vector(lanes, width) for width in widths if lanes * width <= _MOST_MULTIPLIERS]

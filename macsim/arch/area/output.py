@@ -8,7 +8,7 @@ from macsim.arch.area.multipliers import long_product, multiplier
 from macsim.arch.contents import Columns, Span
 from macsim.arch.datapath import covering
 from macsim.arch.output import Unit, table_latency
-from macsim.network import Argmax, Reduction, Requantize, Softmax, Table, Thresholds
+from macsim.network import Pool, Reduction, Requantize, Softmax, Table, Thresholds, Transpose
 
 
 def _varying(span: Span) -> int:
@@ -92,6 +92,35 @@ def look_up(bill: Bill, tables: Sequence[Table], given: int) -> None:
     bill.add("gates", sum(one.output.format.bits + 3 for one in tables))
 
 
+def _pool(bill: Bill, unit: Unit, lanes: int, skew: int) -> None:
+    pools = [stage for stage in unit.used if isinstance(stage, Pool)]
+    windows, kinds = [pool.patches for pool in pools], {pool.reduce for pool in pools}
+    bits = covering([unit.format, *(pool.output.format for pool in pools)]).bits
+    channels, padded = [w.channels for w in windows], any(w.padded for w in windows)
+    place = index_bits(max(channels))
+    bill.counters(max(channels), *(max(w.span[k] for w in windows) for k in range(2)))
+    for k in range(2 * padded):
+        reach = max(w.size[k] + w.padding[k] + w.padding[k + 2] for w in windows)
+        bill.counters(reach)
+        bill.adder(index_bits(reach))
+        bill.comparator(index_bits(reach))
+    bill.registers(place + 4 + (len(unit.stages) - 1).bit_length(), 3 + skew * (lanes - 1))
+
+    lane = bill.empty()
+    ram(lane, max(channels), bits)
+    lane.registers(unit.input.bits, 2)
+    lane.registers(bits)
+    lane.add("gates", bits * (padded + (min(channels) <= 2) + (min(channels) == 1)))
+    if "max" in kinds:
+        lane.comparator(bits)
+    if "sum" in kinds:
+        lane.adder(bits, held=False)
+    lane.add("gates", bits * len(kinds), bits)
+    lane.registers(max(unit.output.bits - bits, 0))
+    lane.path(2 + (min(channels) == 1), bits)
+    bill.include(lane, lanes)
+
+
 def output_unit(
     bill: Bill, unit: Unit, table: Columns, share: float, lanes: int, skew: int
 ) -> None:
@@ -99,9 +128,13 @@ def output_unit(
 
     Only a `share` of the parameters' bits need registers. The others are constant, or copies.
     """
+    if unit.kind is Pool:
+        _pool(bill, unit, lanes, skew)
+        return
     lane, shared = bill.empty(), bill.empty()
     if contents := table.contents:
         bill.counters(contents.depth, 2)
+        bill.add("gates", 3 * index_bits(contents.depth) * unit.repeats)
         # The lanes' delays of a parameter are all taps of one line.
         bill.registers(share * contents.width * skew * (lanes - 1))
     lane.registers(unit.format.bits * (unit.kind is not Table))
@@ -170,10 +203,14 @@ def _softmax(bill: Bill, stage: Softmax, bits: int, scale: Columns) -> None:
 
 
 def reducer(bill: Bill, stage: Reduction, bits: int, scale: Columns) -> None:
-    """An argmax or a softmax of codes of `bits` bits."""
+    """An argmax, a softmax or a transpose of codes of `bits` bits."""
+    if isinstance(stage, Transpose):
+        ram(bill, 2 * stage.inputs, bits)
+        bill.counters(*[2 * stage.inputs] * 2, stage.inputs // stage.channels, stage.channels, 2**5)
+        return
     bill.counters(stage.inputs)
     bill.comparator(bits)
     bill.registers(bits + index_bits(stage.inputs) + 1)
     bill.path(3, bits)
-    if not isinstance(stage, Argmax):
+    if isinstance(stage, Softmax):
         _softmax(bill, stage, bits, scale)

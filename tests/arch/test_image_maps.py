@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from macsim import MacsimError
+from macsim.arch.fitting import fitted, widened
+from macsim.network import golden
+from tests.convolutions import Maps
+from tests.networks import rows_for
+from tests.visits import CASES, network_of
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_widening_changes_no_output_and_no_shape(case):
+    net = network_of(case)
+    rows = rows_for(net, 2)
+    for wide in (widened(net), fitted(net, net)):
+        assert np.array_equal(golden.run(wide, rows), golden.run(net, rows))
+        assert [one.macs for one in wide.layers] == [one.macs for one in net.layers]
+
+
+def test_a_pool_and_a_transpose_of_sums_widen_with_them():
+    built, other = (
+        Maps((4, 4), 2, "u4.0", seed).conv(3, w, kernel=2).pool("sum", kernel=2).transpose()
+        for seed, w in ((1, "s4.0"), (2, "s3.0"))
+    )
+    built, other = built.network(), other.network()
+    rows = rows_for(other, 3)
+    assert np.array_equal(golden.run(fitted(built, other), rows), golden.run(other, rows))
+
+
+def small(kernel=(1, 2), reduce="max", pool=2, each=False, **settings):
+    maps = Maps((5, 5), 2, "u4.0").conv(3, kernel=kernel, **settings).requantize("u4.0")
+    return maps.pool(reduce, kernel=pool).requantize("u4.0", each).network()
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"kernel": (2, 1)}, r"'conv0' .* convolution has kernel \(2, 1\), not \(1, 2\)"),
+        ({"stride": 2}, r"its convolution has stride \(2, 2\), not \(1, 1\)"),
+        ({"reduce": "sum"}, "its pool takes the sum, not the max"),
+        ({"pool": 3}, r"its pool has kernel \(3, 3\), not \(2, 2\)"),
+        ({"each": True}, "its Requantize has 36 entries, not 3"),
+    ],
+)
+def test_another_geometry_is_refused(changes, reason):
+    with pytest.raises(MacsimError, match=reason):
+        fitted(small(), small(**changes))
+
+
+def test_a_dense_layer_does_not_stand_in_for_a_convolution():
+    built, other = Maps((2, 2), 1, "u4.0").conv(3, kernel=2), Maps((2, 2), 1, "u4.0").dense(3)
+    with pytest.raises(MacsimError, match="it is dense, not a convolution"):
+        fitted(built.network(), other.network())
