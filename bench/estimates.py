@@ -61,7 +61,8 @@ def refit_sums(family: Family) -> tuple[float, ...]:
     """The fit to searched circuits, in which the larger layers count for more."""
     rows = []
     for network in map(layer, LAYERS):
-        digits, described = features(network.layers[0].dense, len(network.stages) > 1)
+        dense = network.layers[0].dense
+        digits, described = features(dense.weights, dense.mac.x, len(network.stages) > 1)
         if (cells := lower_network(network, family, pipelined=True).cells(family)) >= 30:
             rows.append(np.array([*described, np.log(cells / digits)]) * min(cells, 1000) ** 0.5)
     table = np.array(rows)

@@ -1,17 +1,30 @@
 """A whole network as one circuit, and the logic of the stages that are no exact sum."""
 
-from collections.abc import Callable, Sequence
-from itertools import groupby
-from typing import TypeVar
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby, takewhile
 
+from macsim.arch import unrolled_maps as maps
 from macsim.arch.circuit import Circuit, lower_layer, lower_sums
+from macsim.arch.circuit.layers import groups_of
+from macsim.arch.circuit.maximum import tree
 from macsim.arch.datapath import Rule
 from macsim.arch.devices import Family
 from macsim.fixed import Mac
 from macsim.fixed.modes import rounding_offsets
-from macsim.network import Argmax, IntegerNetwork, MacStage, Softmax, Stage, Table
-
-T = TypeVar("T")
+from macsim.network import (
+    Argmax,
+    IntegerNetwork,
+    MacStage,
+    Pool,
+    Requantize,
+    Softmax,
+    Stage,
+    Table,
+    Thresholds,
+    Transpose,
+)
+from macsim.network.stages import ChannelStage
 
 #: Up to here, listing a function's values takes fewer cells than its multipliers would.
 _LISTED_BITS = 8
@@ -19,23 +32,54 @@ _LISTED_BITS = 8
 
 def lower_network(network: IntegerNetwork, family: Family, pipelined: bool) -> Circuit:
     """The finished circuit from what the input ports carry to what the output ports do."""
-    circuit = Circuit()
+    circuit, masks, done = Circuit(), maps.needed(network), 0
     codes = [circuit.input(network.input.format) for _ in range(network.inputs)]
-    for fused, stages in groupby(map(_exact_if_equal, network.stages), _is_fused):
+    while done < len(network.stages):
+        first, *rest = network.stages[done:]
+        run = [first, *takewhile(partial(_continues, first), rest)]
+        done += len(run)
+        build = partial(_lower, stages=run, family=family, pipelined=pipelined)
+        if isinstance(first, Pool):
+            codes = maps.pool(circuit, codes, first, masks[done - 1], family, pipelined)
+        elif isinstance(first, MacStage) and first.patches:
+            codes = maps.convolve(circuit, codes, first, masks[done - 1], build)
+        elif first.inputs < len(codes):
+            codes = maps.each_pixel(circuit, codes, first.inputs, masks[done - 1], build)
+        else:
+            codes = build(circuit, codes)
+    return circuit.finish([circuit.to_port(a, network.output.format) for a in codes])
+
+
+def _continues(first: Stage, stage: Stage) -> bool:
+    """Whether `stage` is built with `first`, on each row or pixel that it gives."""
+    alike = isinstance(stage, ChannelStage) and stage.inputs == first.output.channels
+    return alike and not isinstance(first, Pool)
+
+
+def _lower(
+    circuit: Circuit, codes: list[int], stages: Sequence[Stage], family: Family, pipelined: bool
+) -> list[int]:
+    for fused, run in groupby(map(_exact_if_equal, stages), _is_fused):
         if fused:
-            codes = lower_layer(circuit, codes, list(stages), family, pipelined=pipelined)  # type: ignore[arg-type]
+            codes = lower_layer(circuit, codes, list(run), family, pipelined=pipelined)  # type: ignore[arg-type]
             continue
-        for stage in stages:
+        for stage in run:
             match stage:
                 case MacStage():
-                    codes = _stepwise(circuit, codes, stage, family, pipelined)
+                    codes = [
+                        total
+                        for x, own in groups_of(stage, codes)
+                        for total in _stepwise(circuit, x, stage, own, family, pipelined)
+                    ]
                 case Table():
                     codes = [_look_up(circuit, a, stage) for a in codes]
+                case Transpose():
+                    codes = [a for k in range(stage.channels) for a in codes[k :: stage.channels]]
                 case Argmax():
                     codes = [_largest(circuit, codes)[1]]
                 case Softmax():
                     codes = _softmax(circuit, codes, stage, family)
-    return circuit.finish([circuit.to_port(a, network.output.format) for a in codes])
+    return codes
 
 
 def rule_of(stage: MacStage) -> Rule:
@@ -45,22 +89,15 @@ def rule_of(stage: MacStage) -> Rule:
 def _exact_if_equal(stage: Stage) -> Stage:
     """An accumulator that never rounds or overflows gives the exact sum."""
     if isinstance(stage, MacStage) and stage.mac.acc is not None and rule_of(stage) == Rule():
-        return MacStage(stage.weights, stage.bias, Mac(stage.mac.x, stage.mac.w), name=stage.name)
+        mac = Mac(stage.mac.x, stage.mac.w)
+        return MacStage(stage.weights, stage.bias, mac, 1, stage.name, stage.patches, stage.groups)
     return stage
 
 
 def _is_fused(stage: Stage) -> bool:
     if isinstance(stage, MacStage):
         return stage.mac.acc is None
-    return not isinstance(stage, Table | Argmax | Softmax)
-
-
-def _tree(items: Sequence[T], join: Callable[[T, T], T]) -> T:
-    """Neighbours joined in pairs, level by level, so that earlier items stay on the left."""
-    while len(items) > 1:
-        pairs = [join(*items[k : k + 2]) for k in range(0, len(items) - 1, 2)]
-        items = [*pairs, *items[2 * len(pairs) :]]
-    return items[0]
+    return isinstance(stage, Requantize | Thresholds)
 
 
 def _products(
@@ -86,15 +123,16 @@ def _products(
 
 
 def _stepwise(
-    circuit: Circuit, x: Sequence[int], stage: MacStage, family: Family, pipelined: bool
+    circuit: Circuit, x: Sequence[int], stage: MacStage, own: slice, family: Family, pipelined: bool
 ) -> list[int]:
-    """The sums of a Mac that rounds, wraps or saturates at each step."""
-    rule, columns, biases = rule_of(stage), stage.weights.T.tolist(), stage.bias.tolist()
+    """The sums of the neurons `own`, for a Mac that rounds, wraps or saturates at each step."""
+    weights = stage.weights[:, own]
+    rule, columns, biases = rule_of(stage), weights.T.tolist(), stage.bias[own].tolist()
     if rule.shift <= 0 and not rule.saturates:
         scaled = [[weight << -rule.shift for weight in column] for column in columns]
         sums = lower_sums(circuit, x, scaled, biases, family, pipelined=pipelined)
     else:
-        rows = zip(x, stage.weights.tolist(), strict=True)
+        rows = zip(x, weights.tolist(), strict=True)
         products, sums = [_products(circuit, a, row, rule, family) for a, row in rows], []
         for column, bias in zip(columns, biases, strict=True):
             terms = [of[weight] for of, weight in zip(products, column, strict=True)]
@@ -105,7 +143,7 @@ def _stepwise(
                         circuit.add(total, term), *rule.limit.limits(rule.overflow)
                     )
             else:
-                total = circuit.offset(_tree(terms, circuit.add), bias)
+                total = circuit.offset(tree(terms, circuit.add), bias)
             sums.append(total)
     if rule.limit and not rule.saturates:
         return [circuit.wrap(a, rule.limit.bits, rule.limit.signed) for a in sums]
@@ -116,7 +154,7 @@ def _times(circuit: Circuit, a: int, t: int) -> int:
     """`a * t` for an unsigned `t`, as rows of adders between which a pipeline can cut."""
     zero = circuit.constant(0)
     rows = [(circuit.select(circuit.bits(t, k), a, zero), k) for k in range(circuit[t].width)]
-    return _tree(rows, lambda p, q: (circuit.add(p[0], q[0], q[1] - p[1]), p[1]))[0]
+    return tree(rows, lambda p, q: (circuit.add(p[0], q[0], q[1] - p[1]), p[1]))[0]
 
 
 def _look_up(circuit: Circuit, a: int, table: Table) -> int:
@@ -147,7 +185,7 @@ def _largest(circuit: Circuit, codes: Sequence[int]) -> tuple[int, int]:
         wins = circuit.compare(first[0], second[0])
         return circuit.select(wins, first[0], second[0]), circuit.select(wins, first[1], second[1])
 
-    return _tree([(a, circuit.constant(index)) for index, a in enumerate(codes)], match)
+    return tree([(a, circuit.constant(index)) for index, a in enumerate(codes)], match)
 
 
 def _weight(circuit: Circuit, a: int, top: int, stage: Softmax, family: Family) -> int:
@@ -177,6 +215,6 @@ def _share(circuit: Circuit, weight: int, total: int, bits: int) -> int:
 def _softmax(circuit: Circuit, codes: Sequence[int], stage: Softmax, family: Family) -> list[int]:
     top, index = _largest(circuit, codes)
     weights = [_weight(circuit, a, top, stage, family) for a in codes]
-    total = _tree(weights, circuit.add)
+    total = tree(weights, circuit.add)
     shares = [_share(circuit, weight, total, stage.bits) for weight in weights]
     return shares + [index] * stage.with_class

@@ -40,7 +40,7 @@ class UnrolledDesign(Design):
     @property
     def _shape(self) -> str:
         network = self.network
-        return "-".join(map(str, [network.inputs, *(one.neurons for one in network.layers)]))
+        return "-".join(map(str, [network.inputs, *(one.outputs for one in network.layers)]))
 
     def _packing(self, source: str, sink: str) -> str:
         network = self.network

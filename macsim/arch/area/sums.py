@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.arch.devices import Family
+from macsim.arch.unrolled_size import some_groups
+from macsim.fixed import Format
+from macsim.fixed.arrays import Codes
 from macsim.network import MacStage
 
 #: The logarithm of the cells for each signed digit is linear in `features`. Each row is a fit to
@@ -70,12 +73,12 @@ def digit_counts(weights: NDArray[np.int64]) -> NDArray[np.uint8]:
     return np.asarray(np.bitwise_count(3 * size ^ size))
 
 
-def features(stage: MacStage, compared: bool) -> tuple[int, tuple[float, ...]]:
+def features(matrix: Codes, x: Format, compared: bool) -> tuple[int, tuple[float, ...]]:
     """The signed digits, and what decides how wide their adders are and how many are shared.
 
     Sums that are only `compared` with thresholds need no adder for their bias.
     """
-    weights = stage.weights.astype(np.int64)
+    weights = matrix.astype(np.int64)
     counts = digit_counts(weights)
     if not (digits := int(counts.sum())):
         return 0, (0.0,) * len(FITS["ice40"])
@@ -88,7 +91,7 @@ def features(stage: MacStage, compared: bool) -> tuple[int, tuple[float, ...]]:
     each = digits / (inputs * neurons)
     terms = max(each * min(inputs, _BLOCK), 1)
     uses = math.log(max(each * min(neurons, _BLOCK), 1))
-    levels = stage.mac.x.levels
+    levels = x.levels
     bits, novelty = math.log(math.log2(levels)), math.log(entropy / each)
     shape = (uses, uses * uses, math.log(terms), 1 / terms, math.log(each), novelty, uses * novelty)
     widths = (bits, bits * bits, float(levels == 2), bits * uses, bits * math.log(terms))
@@ -96,5 +99,7 @@ def features(stage: MacStage, compared: bool) -> tuple[int, tuple[float, ...]]:
 
 
 def sum_cells(stage: MacStage, compared: bool, family: Family) -> float:
-    digits, described = features(stage, compared)
-    return digits * math.exp(np.dot(FITS[family], described))
+    """At one position."""
+    groups = [features(weights, stage.mac.x, compared) for weights in some_groups(stage)]
+    cells = sum(digits * math.exp(np.dot(FITS[family], described)) for digits, described in groups)
+    return cells * stage.groups / len(groups)

@@ -15,6 +15,7 @@ from macsim.arch.circuit import signed_digits
 from macsim.arch.circuit.cost import FABRICS, Fabric
 from macsim.arch.devices import Device, Family
 from macsim.arch.spec import Unrolled
+from macsim.arch.unrolled_maps import repeats
 from macsim.arch.unrolled_size import default_stages
 from macsim.arch.unrolled_stages import lower_network, rule_of
 from macsim.fixed import Encoding, Format
@@ -22,11 +23,13 @@ from macsim.network import (
     Argmax,
     IntegerNetwork,
     MacStage,
+    Pool,
     Requantize,
     Softmax,
     Stage,
     Table,
     Thresholds,
+    Transpose,
 )
 
 _SAMPLES = 8
@@ -52,6 +55,11 @@ class Logic(NamedTuple):
     across: float  #: the bits that a cut through it meets, apart from a sum's many terms
     terms: float = 0  #: the bits that leave the first level of its sums' trees
 
+    def times(self, count: float) -> "Logic":
+        """So many side by side."""
+        cells, across, terms = (count * one for one in (self.cells, self.across, self.terms))
+        return self._replace(cells=cells, across=across, terms=terms)
+
 
 def _adding(fabric: Fabric, bits: float) -> float:
     return fabric.chain_ns + bits * fabric.carry_ns
@@ -74,7 +82,7 @@ def _sums(stage: MacStage, compared: bool, family: Family) -> Logic:
     rounding = (rule.shift > 0 and rule.rounding != "floor") * (x.bits + stage.mac.w.bits)
     cells += products * (rounding + rule.saturates * (bits + 3))
     if rule.saturates:
-        delay += stage.inputs * (step + 2 * fabric.lut_ns)
+        delay += stage.depth * (step + 2 * fabric.lut_ns)
         across += products * bits // 4
     return Logic(cells, delay, step, across, terms / 2)
 
@@ -131,6 +139,24 @@ def _largest(inputs: int, given: Format, family: Family) -> Logic:
     return logic._replace(delay=logic.delay * deeper)
 
 
+def _pooling(stage: Pool, given: Format, family: Family) -> Logic:
+    """For each pair of pixels that it joins."""
+    fabric, bits, taps = FABRICS[family], given.bits, stage.patches.taps
+    levels = (taps - 1).bit_length()
+    if stage.reduce == "sum":
+        cells = fabric.chain(bits + 2) if bits > 1 else 2
+        step = _adding(fabric, bits + levels / 2)
+        one = Logic(cells, levels * step, step, 0, (bits + 1) / 2)
+    elif bits == 1:
+        tables, levels = fabric.tree(taps)
+        one = Logic(tables / max(taps - 1, 1), levels * fabric.lut_ns, fabric.lut_ns, 1 / taps)
+    else:
+        cells = fabric.chain(bits + 1) + bits * (1 + fabric.needs_inverters)
+        step = _adding(fabric, bits + 1)
+        one = Logic(cells, levels * (step + fabric.lut_ns), step, bits)
+    return one.times(stage.output.channels)
+
+
 def _softmax(stage: Softmax, given: Format, family: Family) -> Logic:
     fabric, count, weight = FABRICS[family], stage.inputs, stage.weight_bits
     part = Format.covering(0, stage.table.size - 1)
@@ -162,6 +188,10 @@ def _logic(stage: Stage, given: Format, family: Family, compared: bool = False) 
             return logic._replace(across=2 * logic.across)
         case Table():
             return _table(stage, given, family, stage.inputs)
+        case Pool():
+            return _pooling(stage, given, family)
+        case Transpose():
+            return Logic(0, 0, 0, 0)
         case Argmax():
             return _largest(stage.inputs, given, family)
     return _softmax(stage, given, family)
@@ -175,8 +205,10 @@ def unrolled_parts(
     parts: dict[str, Bill] = {}
     logic, name = [], "input"
     following = [*network.stages[1:], None]
-    for stage, encoding, after in zip(network.stages, given, following, strict=False):
-        logic.append(_logic(stage, encoding.format, device.family, isinstance(after, Thresholds)))
+    places = zip(network.stages, given, following, repeats(network), strict=False)
+    for stage, encoding, after, count in places:
+        one = _logic(stage, encoding.format, device.family, isinstance(after, Thresholds))
+        logic.append(one.times(count))
         name = f"layer {stage.name}" if isinstance(stage, MacStage) else name
         key = type(stage).__name__.lower() if isinstance(stage, Argmax | Softmax) else name
         merges = isinstance(stage, Thresholds) and encoding.format.bits <= _MERGED_BITS
@@ -187,7 +219,7 @@ def unrolled_parts(
     if (stages := arch.stages) is None:
         stages = default_stages(network)
         if period is not None:
-            stages = math.ceil(delay / (max(period, step) - _UNEVEN * step))
+            stages = math.ceil(delay / (max(period, step) - _UNEVEN * step)) if delay else 1
     parts["registers"] = registers = Bill(device)
     registers.delay = delay if stages <= 1 else max(delay / stages + _UNEVEN * step, step)
     if stages:

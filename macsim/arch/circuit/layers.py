@@ -1,6 +1,6 @@
 """A layer as logic: exact sums, fused with the requantizing or the thresholds that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from macsim.arch.circuit.cost import FABRICS, trailing_zeros
 from macsim.arch.circuit.graph import Circuit
@@ -21,7 +21,8 @@ def lower_layer(
 ) -> list[int]:
     """The nodes for the codes that `stages` give, one after another, for the codes `inputs`.
 
-    `pipelined` asks for trees of the least depth, at the price of a few more cells.
+    `pipelined` asks for trees of the least depth, at the price of a few more cells. A convolution
+    is built at one position, from the codes of one window.
     """
     codes, pending = list(inputs), list(stages)
     while pending:
@@ -36,7 +37,13 @@ def lower_layer(
             added = [_wanted(after, channel) for channel in range(len(stage.bias))]
             constants = [b + more for b, more in zip(stage.bias.tolist(), added, strict=True)]
             columns = stage.weights.T.tolist()
-            codes = lower_sums(circuit, codes, columns, constants, family, pipelined=pipelined)
+            codes = [
+                total
+                for x, own in groups_of(stage, codes)
+                for total in lower_sums(
+                    circuit, x, columns[own], constants[own], family, pipelined=pipelined
+                )
+            ]
             if after is None:
                 continue
             stage = after
@@ -51,6 +58,16 @@ def lower_layer(
                 else:
                     codes[channel] = circuit.offset(count, format.min)
     return codes
+
+
+def groups_of(stage: MacStage, window: Sequence[int]) -> Iterator[tuple[list[int], slice]]:
+    """For each group, its inputs among the codes `window[tap][channel]`, and its neurons."""
+    channels = stage.patches.channels if stage.patches else len(window)
+    each, neurons = channels // stage.groups, len(stage.bias) // stage.groups
+    for group in range(stage.groups):
+        starts = range(group * each, len(window), channels)
+        own = slice(group * neurons, (group + 1) * neurons)
+        yield [a for start in starts for a in window[start : start + each]], own
 
 
 def _wanted(stage: object, channel: int) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from macsim.arch.circuit.digits import digit_count
 from macsim.arch.circuit.graph import Circuit
+from macsim.arch.circuit.nodes import Lookup
 from macsim.arch.circuit.sharing import Column
 
 Bit = tuple[int, int, int]  #: a node of 0 or 1, its shift and its sign
@@ -13,6 +14,14 @@ Word = tuple[list[int], int, int]  #: such nodes from the lowest up, the shift a
 
 def is_bit(circuit: Circuit, a: int) -> bool:
     return (circuit[a].low, circuit[a].high) == (0, 1)
+
+
+def choice_of(circuit: Circuit, a: int) -> tuple[int, int] | None:
+    """If one bit chooses the value of `a`, as it does a bipolar code's, those for 0 and for 1."""
+    x = circuit[a]
+    if isinstance(x, Lookup) and len(x.entries) == 2 and is_bit(circuit, x.args[0]):
+        return x.entries[0], x.entries[1]
+    return None
 
 
 def count_triples(circuit: Circuit, column: Column, shared: bool) -> tuple[Column, int]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from macsim.arch.circuit.builder import Builder
 from macsim.arch.circuit.digits import digit_count
 from macsim.arch.circuit.graph import Circuit
-from macsim.arch.circuit.narrow import count_triples, is_bit
-from macsim.arch.circuit.nodes import Lookup
+from macsim.arch.circuit.narrow import choice_of, count_triples
 from macsim.arch.circuit.sharing import Column, share
 from macsim.arch.devices import Family
 
@@ -85,8 +84,8 @@ def _operand(circuit: Circuit, a: int, centred: bool) -> tuple[int, int, int]:
     x = circuit[a]
     if x.low == x.high:
         return a, 0, x.low
-    if isinstance(x, Lookup) and len(x.entries) == 2 and is_bit(circuit, x.args[0]):
-        return x.args[0], x.entries[1] - x.entries[0], x.entries[0]
+    if choice := choice_of(circuit, a):
+        return x.args[0], choice[1] - choice[0], choice[0]
     half = 1 << x.width - 1
     if centred and x.width > 2 and x.low == 0 and x.high == 2 * half - 1:
         # Sums of ranges that are even about zero waste no bit. This inverts only the top one.

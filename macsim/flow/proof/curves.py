@@ -35,7 +35,7 @@ class Differs(Exception):
 
 
 class Definition:
-    """What the stages after a sum make of it in one channel, by the golden model."""
+    """What the stages after a sum make of it in one element of a row, by the golden model."""
 
     def __init__(self, stages: Sequence[ChannelStage], channel: int) -> None:
         self.stages, self.channel = stages, channel
@@ -50,16 +50,21 @@ class Definition:
             for stage in self.stages:
                 match stage:
                     case Requantize():
-                        codes.append(golden.requantize(stage, self.channel, codes[-1]))
+                        codes.append(
+                            golden.requantize(stage, self.channel % stage.inputs, codes[-1])
+                        )
                     case Thresholds():
-                        codes.append(golden.threshold(stage, self.channel, codes[-1]))
+                        codes.append(
+                            golden.threshold(stage, self.channel % stage.inputs, codes[-1])
+                        )
                     case Table():
                         codes.append(golden.look_up(stage, codes[-1]))
         return self._traces[total]
 
     def _monotonic(self, stage: ChannelStage, low: int, high: int) -> bool:
         if isinstance(stage, Requantize):
-            slopes = stage.multiplier[self.channel], stage.negative_multiplier[self.channel]
+            channel = self.channel % stage.inputs
+            slopes = stage.multiplier[channel], stage.negative_multiplier[channel]
             return bool(low >= 0 or high <= 0 or min(slopes) >= 0 or max(slopes) <= 0)
         if isinstance(stage, Table):
             low, high = (min(max(end, 0), stage.size - 1) for end in (low, high))
@@ -134,8 +139,9 @@ def compare(curve: Curve, definition: Definition) -> Range:
     pending = [(index, index) for index in sorted({0, last // 3, last // 2, last})]
     start = 0
     if len(stages) == 1 and isinstance(stage := stages[0], Requantize):
-        pending += [(index, index) for index in ties(sums, stage, definition.channel)]
-        for first, end in proved_slopes(curve, stage, definition.channel):
+        channel = definition.channel % stage.inputs
+        pending += [(index, index) for index in ties(sums, stage, channel)]
+        for first, end in proved_slopes(curve, stage, channel):
             codes += [definition.trace(sums[index])[-1] for index in (first, end)]
             pending.append((start, first - 1))
             start = end + 1

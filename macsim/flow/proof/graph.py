@@ -13,11 +13,12 @@ from macsim.flow.proof.boundaries import Boundary, Search
 from macsim.flow.proof.forms import Algebra, Form
 from macsim.flow.proof.meaning import Meaning
 from macsim.flow.proof.neurons import Neuron
-from macsim.flow.proof.reductions import argmax_holds, too_large, try_rows
+from macsim.flow.proof.reductions import follows_winner, too_large, try_rows
 from macsim.flow.proof.rows import Inputs
+from macsim.flow.proof.steps import steps_of
 from macsim.flow.proof.values import Value
 from macsim.flow.proof.verdict import Refuted, Status, Undecided, Verdict
-from macsim.network import Argmax, IntegerNetwork, Layer, Reduction, golden
+from macsim.network import Argmax, IntegerNetwork, Layer, Reduction, Transpose, golden
 
 _MOST_VALUES = 2**23  # Of nodes, over all the rows on which several layers are tried together.
 
@@ -49,9 +50,6 @@ class _Walk:
     def at_ports(self) -> bool:
         return self.inputs is self._ports
 
-    def _neurons(self, layer: Layer) -> list[Neuron]:
-        return [Neuron(layer, channel, self.inputs) for channel in range(layer.neurons)]
-
     def _output(self, index: int) -> Form:
         """The code that the output port shows."""
         format = self.network.output.format
@@ -62,8 +60,10 @@ class _Walk:
 
     def hidden(self, layer: Layer) -> bool:
         """Move past `layer`. False if it can be proved only together with a later one."""
-        neurons = self._neurons(layer)
-        if not layer.output_stages and not any(neuron.inexact for neuron in neurons):
+        return [self._pass(step(self.inputs)) for step in steps_of(layer)][-1]
+
+    def _pass(self, neurons: Sequence[Neuron]) -> bool:
+        if all(neuron.is_affine for neuron in neurons):
             algebra = self.inputs.algebra
             self.inputs = Inputs(
                 algebra, [Value(a.total, *algebra.bounds(a.total)) for a in neurons]
@@ -78,12 +78,19 @@ class _Walk:
 
     def last(self, layer: Layer) -> None:
         stage = self.network.stages[-1]
-        if isinstance(stage, Reduction):
+        if isinstance(stage, Reduction) and not isinstance(stage, Transpose):
             self.hidden(layer)
             self._reduction(stage)
             return
-        for channel, neuron in enumerate(self._neurons(layer)):
-            neuron.prove(self._output(channel))
+        *earlier, final = steps_of(layer)
+        for step in earlier:
+            self._pass(step(self.inputs))
+        neurons = final(self.inputs)
+        if isinstance(stage, Transpose):
+            [order] = golden.apply(stage, np.arange(len(neurons))[None])
+            neurons = [neurons[at] for at in order]
+        for index, neuron in enumerate(neurons):
+            neuron.prove(self._output(index))
 
     def exhausts(self, layers: Sequence[Layer], inputs: Inputs, meaning: Meaning) -> bool:
         """Whether the last `layers` together are right on every row of their few `inputs`.
@@ -106,7 +113,8 @@ class _Walk:
     def _reduction(self, stage: Reduction) -> None:
         inputs, scores = self.inputs, [x.form for x in self.inputs.codes]
         if isinstance(stage, Argmax):
-            if argmax_holds(inputs.algebra, scores, self._output(0)):
+            indices = [Form({}, index) for index in range(len(scores))]
+            if follows_winner(inputs.algebra, scores, self._output(0), indices):
                 return
         elif inputs.every_row(scores) is None:
             raise too_large(stage)

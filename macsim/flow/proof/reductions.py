@@ -75,11 +75,13 @@ class _Case:
         ] >= 0
 
 
-def argmax_holds(algebra: Algebra, scores: Sequence[Form], output: Form) -> bool:
-    """True only if `output` is always the index of the first largest score."""
+def follows_winner(
+    algebra: Algebra, scores: Sequence[Form], output: Form, prizes: Sequence[Form]
+) -> bool:
+    """True only if `output` is always the first largest score's entry in `prizes`."""
     cases = (_Case(algebra, scores, winner) for winner in range(len(scores)))
     return all(
-        not case.possible() or case.run(output) == {Form({}, winner)}
+        not case.possible() or case.run(output) == {prizes[winner]}
         for winner, case in enumerate(cases)
     )
 

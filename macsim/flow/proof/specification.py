@@ -6,10 +6,23 @@ signed, and wide enough for the bounds that plain interval arithmetic gives.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from macsim.fixed import Format, Rounding
 from macsim.fixed.modes import Overflow
-from macsim.network import Argmax, IntegerNetwork, MacStage, Requantize, Softmax, Table, Thresholds
+from macsim.flow.proof.neurons import Sum
+from macsim.flow.proof.steps import pooled, sums_of
+from macsim.network import (
+    Argmax,
+    IntegerNetwork,
+    MacStage,
+    Pool,
+    Requantize,
+    Softmax,
+    Table,
+    Thresholds,
+    Transpose,
+)
 
 
 @dataclass(frozen=True)
@@ -83,9 +96,12 @@ class _Module:
             return self.clamp(a, low, high)
         return self.add(self.remainder(self.add(a, _literal(-low)), format.bits), _literal(low))
 
-    def dense(self, stage: MacStage, row: Sequence[_Number], neuron: int) -> _Number:
-        mac, total = stage.mac, _literal(int(stage.bias[neuron]))
-        for code, weight in zip(row, stage.weights[:, neuron].tolist(), strict=True):
+    def larger(self, a: _Number, b: _Number) -> _Number:
+        return self.choose(f"{a.text} > {b.text}", a, b)
+
+    def dot(self, one: Sum, row: Sequence[_Number]) -> _Number:
+        mac, total = one.mac, _literal(one.bias)
+        for code, weight in zip(one.operands(row, _literal), one.weights, strict=True):
             product = self.times(code, _literal(weight))
             if mac.acc is None:
                 total = self.add(total, product)
@@ -150,11 +166,16 @@ def specification(network: IntegerNetwork, name: str) -> str:
     for stage in network.stages:
         match stage:
             case MacStage():
-                row = [module.dense(stage, row, n) for n in range(stage.output.channels)]
+                row = [module.dot(one, row) for one in sums_of(stage)]
+            case Pool():
+                join = module.larger if stage.reduce == "max" else module.add
+                row = [reduce(join, one.operands(row, _literal)) for one in pooled(stage)]
+            case Transpose():
+                row = [code for k in range(stage.channels) for code in row[k :: stage.channels]]
             case Requantize():
-                row = [module.requantize(stage, *one) for one in enumerate(row)]
+                row = [module.requantize(stage, at % stage.inputs, x) for at, x in enumerate(row)]
             case Thresholds():
-                row = [module.thresholds(stage, *one) for one in enumerate(row)]
+                row = [module.thresholds(stage, at % stage.inputs, x) for at, x in enumerate(row)]
             case Table():
                 row = [module.table(stage, code) for code in row]
             case Argmax():
