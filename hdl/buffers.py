@@ -1,13 +1,13 @@
-"""The vector engine's two ends: a ring that holds the input, and a skid register on the output."""
+"""The vector engine's two ends: a memory that holds the input, and a skid register on the output."""
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, ShapeLike, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from macsim.hdl.memories import ram
-from macsim.hdl.pipeline import index_signal, named, wire
+from macsim.hdl.pipeline import counter_to_last, index_signal, named, wire
 
 
 class InputRing(wiring.Component):
@@ -76,6 +76,63 @@ class InputRing(wiring.Component):
             room.eq(freeing | room & ~(write.en & (next_head == tail))),
             self.available.eq(write.en | self.available & ~emptying),
         ]
+        return m
+
+
+class InputPages(wiring.Component):
+    """Two rows of `beats` words. One is read in any order while the next enters.
+
+    Ports:
+        i: words in.
+        available: a whole row is there, from the clock after its last word was taken.
+        read: fetch that row's word at `address`. It is on `word` from the next clock to the next
+            read.
+        consume: with `read`, the row is not needed again.
+    """
+
+    i: Any
+    available: Signal
+    read: Signal
+    address: Signal
+    consume: Signal
+    word: Signal
+
+    def __init__(self, shape: ShapeLike, beats: int) -> None:
+        self._beats = beats
+        super().__init__(
+            {
+                "i": In(stream.Signature(shape)),
+                "available": Out(1),
+                "read": In(1),
+                "address": In(range(max(beats, 2))),
+                "consume": In(1),
+                "word": Out(shape),
+            }
+        )
+
+    def elaborate(self, platform: object) -> Module:
+        m = Module()
+        words = ram(m, "words", len(Value.cast(self.word)), 2 * self._beats)
+        write, read = named(words.write_port(), "write"), named(words.read_port(), "read")
+        writing, reading = Signal(name="write_page"), Signal(name="read_page")
+        room = Signal(name="room", init=1)
+        head, last = counter_to_last(m, self._beats, write.en, "head")
+        m.d.comb += [
+            self.i.ready.eq(room),
+            write.en.eq(self.i.valid & room),
+            write.addr.eq(Cat(writing, head)),
+            write.data.eq(self.i.payload),
+            read.en.eq(self.read),
+            read.addr.eq(Cat(reading, self.address)),
+            Value.cast(self.word).eq(read.data),
+        ]
+        filling = wire(m, write.en & last, "filling")
+        freeing = wire(m, self.read & self.consume, "freeing")
+        m.d.sync += [writing.eq(writing ^ filling), reading.eq(reading ^ freeing)]
+        with m.If(filling & ~freeing):
+            m.d.sync += [self.available.eq(1), room.eq(~self.available)]
+        with m.Elif(freeing & ~filling):
+            m.d.sync += [self.available.eq(~room), room.eq(1)]
         return m
 
 

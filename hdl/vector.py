@@ -16,9 +16,9 @@ from macsim.arch import DEFAULT_ARCH, Vector, VectorSchedule
 from macsim.arch.contents import Span
 from macsim.arch.datapath import covering
 from macsim.arch.fitting import widened
-from macsim.hdl.buffers import InputRing, SkidBuffer
+from macsim.hdl.buffers import InputPages, InputRing, SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
-from macsim.hdl.engine import Engine
+from macsim.hdl.engine import Engine, check_loadable
 from macsim.hdl.loading import Loader
 from macsim.hdl.mac import accumulate
 from macsim.hdl.memories import ram
@@ -26,6 +26,7 @@ from macsim.hdl.output import OutputUnit, neuron_signature
 from macsim.hdl.pipeline import choose, delay, index_signal, named, register, wire
 from macsim.hdl.rom import read_in_turn, read_weights
 from macsim.hdl.sequencer import Sequencer
+from macsim.hdl.walk import Walker, read_padding
 from macsim.network import IntegerNetwork
 
 #: A memory of more words is block RAM in every family.
@@ -48,8 +49,12 @@ class VectorEngine(Engine):
     def __init__(
         self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH, loadable: bool = False
     ) -> None:
+        if loadable:
+            check_loadable(network)
         self.schedule = schedule = VectorSchedule(widened(network) if loadable else network, arch)
-        weights = sum(plan.busy for plan in schedule.plans) * schedule.arch.multipliers
+        weights = (
+            sum(walk.folds * walk.beats for walk in schedule.walks) * schedule.arch.multipliers
+        )
         super().__init__(schedule, weights, "fewer lanes", loadable)
         self.accumulators = [
             Signal(shape_of(schedule.datapath.acc), name=f"lane{lane}_acc", reset_less=True)
@@ -60,9 +65,7 @@ class VectorEngine(Engine):
 
     def _body(self, m: Module, rows: Any, loader: Loader | None) -> None:
         schedule = self.schedule
-        m.submodules.ring = ring = InputRing(self.i.payload.shape(), schedule.input_words)
         m.submodules.skid = skid = SkidBuffer(self.o.payload.shape())
-        wiring.connect(m, rows, ring.i)
         wiring.connect(m, skid.o, wiring.flipped(self.o))
 
         # Everything between the two buffers stands still while the output is blocked.
@@ -70,25 +73,20 @@ class VectorEngine(Engine):
         m.d.comb += advance.eq(skid.i.ready)
         core = Module()
         m.submodules.core = EnableInserter(advance)(core)
-        core.submodules.sequencer = beat = Sequencer(schedule)
-        m.d.comb += [
-            beat.input_available.eq(ring.available),
-            ring.read.eq(advance & beat.issue & beat.from_input),
-            ring.consume.eq(beat.last_fold),
-            ring.rewind.eq(beat.last & ~beat.last_fold),
-        ]
+        core.submodules.sequencer = sequencer = Sequencer(schedule)
+        beat = sequencer.walker
 
         layers = len(schedule.plans)
         formats = [layer.formats[-1] for layer in schedule.layers]
         result = neuron_signature(covering(formats), layers).create(path=("result",))
-        x = [from_port(code, schedule.network.input.format) for code in ring.word]
+        x = self._input(m, rows, sequencer)
         if layers > 1:
             hidden = self._activations(core, beat.address, result)
-            from_input = register(core, beat.from_input, "from_input")
+            from_input = register(core, sequencer.from_input, "from_input")
             x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
-        self._lanes(core, beat, x, loader)
+        self._lanes(core, sequencer, self._operands(core, beat, x), loader)
 
-        neurons = self._drain(core, beat)
+        neurons = self._drain(core, sequencer)
         for number, unit in enumerate(schedule.units):
             name = f"{unit.kind.__name__.lower()}{number}"
             core.submodules[name] = stage = OutputUnit(unit, self.memories.units[number], loader)
@@ -97,6 +95,40 @@ class VectorEngine(Engine):
         wiring.connect(core, neurons, wiring.flipped(result))
         final = result.valid & (result.layer == layers - 1)
         self._send(core, skid.i, result.code, final, result.last, loader)
+
+    def _input(self, m: Module, rows: Any, sequencer: Sequencer) -> list[Value]:
+        """The word of the input row that a first layer's beat reads, a clock later."""
+        schedule, beat, shape = self.schedule, sequencer.walker, self.i.payload.shape()
+        held: InputPages | InputRing
+        if schedule.whole_rows:
+            m.submodules.pages = held = InputPages(shape, schedule.input_beats)
+            m.d.comb += [
+                held.address.eq(beat.address),
+                held.consume.eq(beat.last & beat.final_fold),
+            ]
+        else:
+            m.submodules.ring = held = InputRing(shape, schedule.input_words)
+            m.d.comb += [
+                held.consume.eq(beat.final_fold),
+                held.rewind.eq(beat.last & ~beat.final_fold),
+            ]
+        wiring.connect(m, rows, held.i)
+        m.d.comb += [
+            sequencer.input_available.eq(held.available),
+            held.read.eq(self._advance & sequencer.issue & sequencer.from_input),
+        ]
+        return [from_port(code, schedule.network.input.format) for code in held.word]
+
+    def _operands(self, m: Module, beat: Walker, word: list[Value]) -> list[Value]:
+        """A beat's codes, from its word or its fill. Those past its `take` meet weights of 0."""
+        x, width = list(word), len(word)
+        if takes := [walk.take for walk in beat.walks if walk.take < width]:
+            element = register(m, beat.element, "fetched_element")
+            x[: max(takes)] = [choose(element, word[k:] + word[:k]) for k in range(max(takes))]
+        if fetched := read_padding(m, beat):
+            padding, fills = fetched
+            x = [Mux(padding, *pair) for pair in zip(fills, x, strict=True)]
+        return x
 
     def _activations(self, m: Module, address: Value, result: Any) -> list[Value]:
         """The hidden layers' outputs: written an element at a time, read a word at a time."""
@@ -123,18 +155,23 @@ class VectorEngine(Engine):
             m.d.sync += [word.eq(word + element[-1]), element.eq(element.rotate_left(1))]
         return list(data.View(data.ArrayLayout(shape, width), read.data))
 
-    def _lanes(self, m: Module, beat: Sequencer, x: list[Value], loader: Loader | None) -> None:
+    def _lanes(
+        self, m: Module, sequencer: Sequencer, x: list[Value], loader: Loader | None
+    ) -> None:
         """The weight and bias memories and the lanes. `x` comes one clock after its beat."""
         schedule, datapath = self.schedule, self.schedule.datapath
         lanes, memories = schedule.arch.lanes, self.memories
-        w = read_weights(m, memories.weights, beat.issue, beat.layer, loader)
+        beat, issue, first = sequencer.walker, sequencer.issue, sequencer.first
+        visits = [walk.visits for walk in schedule.walks]
+        w = read_weights(m, memories.weights, issue, beat.layer, loader, visits)
 
         # A fold's biases are there in the clock before its first products are added. Block RAM
         # answers too late in a clock to feed an adder, so it is read a clock sooner.
         early = int(memories.biases.depth > _LOGIC_WORDS)
         clocks = datapath.latency - 1 - early
-        starting = delay(m, beat.issue & beat.first, clocks, "starting", reset=True)
-        biases = read_in_turn(m, memories.biases, starting, loader)
+        starting = delay(m, issue & first, clocks, "starting", reset=True)
+        runs = [(walk.folds, walk.visits) for walk in schedule.walks]
+        biases = read_in_turn(m, memories.biases, starting, loader, runs)
         biases = [delay(m, bias, early, f"lane{lane}_bias") for lane, bias in enumerate(biases)]
         rule = choose(beat.layer, [plan.rule for plan in schedule.plans])
         accumulate(
@@ -144,20 +181,23 @@ class VectorEngine(Engine):
             [w[lane::lanes] for lane in range(lanes)],
             biases,
             self.accumulators,
-            valid=register(m, beat.issue, "fetched", reset=True),
-            first=register(m, beat.first, "fetched_first"),
+            valid=register(m, issue, "fetched", reset=True),
+            first=register(m, first, "fetched_first"),
             products=Span.covering(Span(*one.dense.mac.product_range) for one in schedule.layers),
             rule=register(m, rule, "fetched_rule") if len(datapath.rules) > 1 else rule,
         )
 
-    def _drain(self, m: Module, beat: Sequencer) -> Any:
+    def _drain(self, m: Module, sequencer: Sequencer) -> Any:
         """A shift register that takes a finished fold at once and hands on one neuron a clock."""
         schedule, lanes = self.schedule, self.schedule.arch.lanes
-        clocks = 1 + schedule.datapath.latency
-        ending = delay(m, beat.issue & beat.last, clocks - 1, "fold_ending", reset=True)
+        beat, clocks = sequencer.walker, 1 + schedule.datapath.latency
+        ending = delay(m, sequencer.issue & beat.last, clocks - 1, "fold_ending", reset=True)
         m.d.sync += self._fold_done.eq(ending)
         layer = delay(m, beat.layer, clocks, "fold_layer")
         last_fold = delay(m, beat.last_fold, clocks, "fold_last")
+        final_fold = last_fold
+        if any(walk.visits * walk.groups > 1 for walk in schedule.walks):
+            final_fold = delay(m, beat.final_fold, clocks, "fold_final")
 
         out = neuron_signature(schedule.datapath.acc, len(schedule.plans)).create(path=("drain",))
         codes = [Signal.like(acc, name=f"drain{k}") for k, acc in enumerate(self.accumulators)]
@@ -170,7 +210,7 @@ class VectorEngine(Engine):
             m.d.sync += [
                 out.valid.eq(1),
                 out.layer.eq(layer),
-                ends_layer.eq(last_fold),
+                ends_layer.eq(final_fold),
                 left.eq(Mux(last_fold, last_lanes, lanes - 1)),
             ]
         with m.Elif(out.valid):

@@ -47,6 +47,7 @@ class Walk:
 
     counts: tuple[int, ...]
     strides: tuple[Place, ...]
+    base: int  #: the address of the row's first element
     start: Place
     size: tuple[int, int]  #: a beat is in the padding unless its y and x are 0 or more, and less
     take: int  #: the elements in a beat, which are neighbours in one word of the memory
@@ -118,7 +119,7 @@ def _walk(layer: Layer, lanes: int, width: int, base: int, first_fill: int) -> W
     if own is None or stage.fill is None:
         counts = (1, 1, 1, 1, 1, folds, 1, 1, -(-stage.depth // width))
         strides = (*[Place()] * (len(LOOPS) - 1), Place(width))
-        return Walk(counts, strides, Place(base), (1, 1), width, filters, last_lanes)
+        return Walk(counts, strides, base, Place(base), (1, 1), width, filters, last_lanes)
 
     pool = layer.pool.patches if layer.pool else Patches(own.output, 1)
     channels, (down, across, deeper) = own.channels // stage.groups, own.steps
@@ -142,6 +143,7 @@ def _walk(layer: Layer, lanes: int, width: int, base: int, first_fill: int) -> W
             *(move(channel=channels), Place()),
             *(*moves(own.dilation, (1, 1)), move(channel=take)),
         ),
+        base=base,
         start=corner._replace(address=corner.address + base, fill=first_fill * padded),
         size=own.size if padded else (1, 1),
         take=take,

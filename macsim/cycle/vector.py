@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from macsim.arch import Timing, VectorSchedule
 from macsim.arch.datapath import Rule, covering
 from macsim.arch.defects import Defects
+from macsim.arch.walk import fill_table
 from macsim.cycle.lanes import GROUP
 from macsim.cycle.output import output_table
 from macsim.cycle.trace import Trace, clocks_to_trace
@@ -20,12 +21,15 @@ from macsim.cycle.vector_step import (
     REGISTERS,
     RING,
     TRACED,
+    USUAL,
     Bench,
     Machine,
     Sizes,
     step,
     step_damaged,
+    step_walking,
 )
+from macsim.cycle.walk import walker
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
@@ -45,10 +49,12 @@ class Run:
     trace: Trace | None
 
 
-def _plans(schedule: VectorSchedule) -> NDArray[np.void]:
+def _plans(schedule: VectorSchedule, stride: int) -> NDArray[np.void]:
     plans = np.zeros(len(schedule.plans), PLAN)
-    for number, plan in enumerate(schedule.plans):
+    weights = biases = 0
+    for number, (plan, walk) in enumerate(zip(schedule.plans, schedule.walks, strict=True)):
         rule = schedule.datapath.rules[plan.rule]
+        weights_end, biases_end = weights + walk.folds * walk.beats, biases + walk.folds * stride
         plans[number] = (
             *(
                 plan.folds,
@@ -62,7 +68,9 @@ def _plans(schedule: VectorSchedule) -> NDArray[np.void]:
             *(rule.shift, *rounding_offsets(rule.rounding, rule.shift)),
             *(rule.limit is not None, not rule.saturates),
             *(rule.limit.limits(rule.overflow) if rule.limit else (0, 0)),
+            *(walk.folds // walk.groups, weights, weights_end, biases, biases_end),
         )
+        weights, biases = weights_end, biases_end
     return plans
 
 
@@ -90,19 +98,22 @@ def _machine(
 
     return Machine(
         registers=np.zeros(1, REGISTERS),
-        plans=_plans(schedule),
+        plans=_plans(schedule, stride),
+        walker=walker(schedule.walks),
+        fills=fill_table(schedule.walks).astype(register).ravel(),
         weights=flat(schedule.weights, weight),
         biases=flat(schedule.biases, register),
         table=table,
-        ring=np.zeros(schedule.input_words * arch.width, register),
-        activations=np.zeros(schedule.activation_words * arch.width, register),
+        # A beat that starts within the last word reads past it, for weights of 0.
+        ring=np.zeros((schedule.input_words + 1) * arch.width, register),
+        activations=np.zeros((schedule.activation_words + 1) * arch.width, register),
         tags=np.zeros(RING, np.int64),
         sums=_zeros(sum_slots * stride, register),
         accumulators=_zeros(stride, register),
         drain=_zeros(stride, register),
         results=np.zeros(2 * RING, np.int64),
         outputs=np.zeros(2 << (schedule.depth + schedule.tail).bit_length(), np.int64),
-        row=np.zeros((2, schedule.layers[-1].neurons + 1), np.int64),
+        row=np.zeros((2, schedule.layers[-1].outputs + 1), np.int64),
     )
 
 
@@ -206,14 +217,18 @@ def run_vector(
         mac_latency=schedule.datapath.latency,
         output_latency=schedule.output_latency,
         sums_mask=sums_mask,
+        walks=int(any(layer.dense.patches for layer in schedule.layers)),
+        walker_size=len(machine.walker),
+        row_words=schedule.input_beats * schedule.whole_rows,
         rows=len(rows),
         trace_start=trace.start if trace else 0,
     )
     registers, recorded = machine.registers[0], [bench.pins[:0]]
+    sound = step_walking if sizes.walks and sizes[: len(USUAL)] == USUAL else step
     while registers["rows_received"] < len(rows):
         start = int(registers["clock"])
         if damage is None:
-            step(machine, sizes, bench, start + slice_clocks)
+            sound(machine, sizes, bench, start + slice_clocks)
         else:
             step_damaged(machine, sizes, damage, bench, start + slice_clocks)
         if pins:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from macsim.cycle import walk
 from macsim.cycle.lanes import GROUP, multiply_add
 from macsim.cycle.output import LAST, VALID, finish, put_out, rounded
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID
@@ -35,13 +36,14 @@ def _record(names: str) -> np.dtype[np.void]:
 #: The engine's control registers, then the source's and the sink's.
 REGISTERS = _record(
     "layer fold beat idle weight_address bias_address head position tail drain_at drain_count "
-    "drain_tag table_at row_at write_at skid_tag skid_code "
+    "drain_tag drain_fold ring_at table_at row_at write_at skid_tag skid_code "
     "clock tick offering sent rows_issued received rows_received resets"
 )
-#: A `LayerPlan`, with its rule spelled out.
+#: A `LayerPlan`, with its rule spelled out, and where a visit's words start and end.
 PLAN = _record(
     "folds beats last_lanes lead gap reads writes "
-    "shift positive negative odd limited wraps low high"
+    "shift positive negative odd limited wraps low high "
+    "group_folds weights weights_end biases biases_end"
 )
 #: The columns of a trace, which go on with the beat's inputs and then the accumulators.
 TRACED = ("pins", "issue", "layer", "fold", "beat", "weight_address", "code", "last")
@@ -55,6 +57,9 @@ class Sizes(NamedTuple):
     stalls: int  #: the traffic is not simply full speed
     mac_latency: int
     sums_mask: int
+    walks: int  #: some layer is a convolution
+    walker_size: int
+    row_words: int  #: the words of a row, if the first layer waits for them all; else 0
     lanes: int
     layers: int
     bias_size: int
@@ -75,7 +80,7 @@ class Sizes(NamedTuple):
 
 
 #: The first sizes of a unit of up to 16 plain lanes, run at full speed.
-_USUAL = (GROUP, 1, 0, 0, 0, 3, 3)
+USUAL = (GROUP, 1, 0, 0, 0, 3, 3)
 
 
 class Machine(NamedTuple):
@@ -83,6 +88,8 @@ class Machine(NamedTuple):
 
     registers: NDArray[np.void]
     plans: NDArray[np.void]
+    walker: NDArray[np.int64]
+    fills: NDArray[Any]
     weights: NDArray[Any]
     biases: NDArray[Any]
     table: NDArray[np.int64]
@@ -142,6 +149,19 @@ def _multiply(
 
 
 @inline
+def _operands(m: Machine, s: Sizes, r: Any) -> tuple[Any, int]:
+    """The memory that holds the next beat's codes, and where they start."""
+    if s.walks and walk.in_padding(m.walker):
+        return m.fills, m.walker[walk.FILL] * s.width
+    if r.layer:
+        counted = (m.plans[r.layer].reads + r.beat) * s.width
+        return m.activations, m.walker[walk.ADDRESS] if s.walks else counted
+    if s.row_words:
+        return m.ring, r.position * s.width + m.walker[walk.ADDRESS]
+    return m.ring, (r.position & s.input_words - 1) * s.width
+
+
+@inline
 def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
     """Issue a beat, move the sequencer on, and return the beat's tag."""
     plan = m.plans[r.layer]
@@ -149,12 +169,15 @@ def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
     tag = (
         VALID + _FIRST * (r.beat == 0) + LAST * last + _LAST_FOLD * last_fold + (r.layer << _LAYER)
     )
-    if r.layer == 0:
-        _multiply(m, s, d, r, plan, m.ring, (r.position & s.input_words - 1) * s.width)
+    x, at = _operands(m, s, r)
+    _multiply(m, s, d, r, plan, x, at)
+    if s.walks:
+        walk.advance(m.walker)
+    if r.layer == 0 and not s.row_words:
         r.position = r.tail if last and not last_fold else r.position + 1
         r.tail += last_fold
-    else:
-        _multiply(m, s, d, r, plan, m.activations, (plan.reads + r.beat) * s.width)
+    elif r.layer == 0 and last and last_fold:
+        r.position, r.tail = s.row_words - r.position, r.tail + s.row_words
     r.weight_address += 1
     r.beat += 1
     if last:
@@ -164,6 +187,8 @@ def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
             if r.layer == s.layers:
                 r.layer, r.weight_address, r.rows_issued = 0, 0, r.rows_issued + 1
             r.idle = m.plans[r.layer].lead
+        elif s.walks and r.weight_address == plan.weights_end:
+            r.weight_address = plan.weights
     return int(tag)
 
 
@@ -178,7 +203,9 @@ def _accumulate(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
         for lane in range(0, s.stride, GROUP):
             multiply_add(acc, lane, m.biases, r.bias_address + lane, m.sums, sums + lane, 1)
         r.bias_address += s.stride
-        if r.bias_address == s.bias_size:
+        if s.walks and r.bias_address == plan.biases_end and not tag & _LAST_FOLD:
+            r.bias_address = plan.biases
+        elif r.bias_address == s.bias_size:
             r.bias_address = 0
     else:
         for lane in range(0, s.stride, GROUP):
@@ -202,16 +229,21 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
         for lane in range(0, s.stride, GROUP):
             multiply_add(m.drain, lane, None, 0, m.accumulators, lane, 1)
         r.drain_at, r.drain_tag = 0, tag
-        r.drain_count = m.plans[tag >> _LAYER].last_lanes if tag & _LAST_FOLD else s.lanes
+        plan = m.plans[tag >> _LAYER]
+        r.drain_count, r.drain_fold = s.lanes, r.drain_fold + 1
+        if r.drain_fold == plan.group_folds:
+            r.drain_count, r.drain_fold = plan.last_lanes, 0
     if r.drain_at < r.drain_count:
         total = m.drain[r.drain_at] + 0
         if d is not None:
             total = drained(d, r.drain_tag >> _LAYER, total)
-        code, at, _ = finish(m.table, s.table_start + r.table_at, total, 0)
+        code, at, given = finish(m.table, s.table_start + r.table_at, total, 0)
         r.table_at = 0 if at == s.table_size else at - s.table_start
         r.drain_at += 1
         last = r.drain_at == r.drain_count and r.drain_tag & _LAST_FOLD != 0
         tick, layer = r.tick + 1 + s.output_latency, r.drain_tag >> _LAYER
+        if s.walks and not given:
+            return
         if layer == s.layers - 1:
             put_out(m, s, r, tick, code, last)
         else:
@@ -222,9 +254,9 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
 @inline
 def _reset(m: Machine, s: Sizes, r: Any) -> None:
     r.layer = r.fold = r.beat = r.idle = r.weight_address = r.bias_address = 0
-    r.head = r.position = r.tail = r.drain_count = r.table_at = r.row_at = r.write_at = (
-        r.skid_tag
-    ) = 0
+    r.head = r.position = r.tail = r.ring_at = r.drain_count = r.drain_fold = 0
+    r.table_at = r.row_at = r.write_at = r.skid_tag = 0
+    walk.restart(m.walker, s.walker_size)
     r.offering = r.sent = r.rows_issued = r.received = r.rows_received = 0
     for slot in range(RING):
         m.tags[slot] = m.results[2 * slot] = 0
@@ -240,9 +272,9 @@ def _trace(m: Machine, s: Sizes, r: Any, row: NDArray[np.int64], seen: tuple[int
         (pins, issue, r.layer, r.fold, r.beat, r.weight_address, code, last)
     ):
         row[column] = value
+    x, at = _operands(m, s, r)
     for k in range(s.width * issue):
-        word = m.plans[r.layer].reads + r.beat if r.layer else r.position & s.input_words - 1
-        row[len(TRACED) + k] = (m.activations if r.layer else m.ring)[word * s.width + k]
+        row[len(TRACED) + k] = x[at + k]
     for lane in range(s.lanes):
         row[len(TRACED) + s.width + lane] = m.accumulators[lane]
 
@@ -261,7 +293,8 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
             out, code = m.outputs[due], m.outputs[due + 1]
         else:
             out, code = r.skid_tag, r.skid_code
-        issue = advance and r.idle == 0 and (r.layer != 0 or r.position != r.head)
+        there = r.head - r.tail >= s.row_words if s.row_words else r.position != r.head
+        issue = advance and r.idle == 0 and (r.layer != 0 or there)
         reset = s.stalls != 0 and r.clock == bench.resets[r.resets]
 
         bench.counts[2 * (r.layer if r.rows_issued < s.rows else final) + issue] += 1
@@ -295,8 +328,9 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
         r.offering = offer and not room
         if offer and room:
             for k in range(s.width):
-                m.ring[(r.head & s.input_words - 1) * s.width + k] = bench.inputs[r.sent + k]
+                m.ring[r.ring_at * s.width + k] = bench.inputs[r.sent + k]
             r.head += 1
+            r.ring_at = 0 if r.ring_at == s.input_words - 1 else r.ring_at + 1
             r.sent += s.width
         if out and wish & M_READY:
             bench.outputs[r.received] = code
@@ -317,11 +351,17 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
 def step(machine: Machine, s: Sizes, bench: Bench, until: int) -> None:
     """Run to the clock `until`, or to the last row's last output if that comes first."""
     m, pointers = unchecked(machine), unchecked(bench)
-    if s[:7] == _USUAL:
+    if s[:7] == USUAL and not s.walks:
         # The same code with these as constants, since control is most of a small unit's work.
-        _clocks(m, Sizes(*_USUAL, *s[7:]), None, pointers, until)
+        _clocks(m, Sizes(*USUAL, 0, 0, 0, *s[10:]), None, pointers, until)
     else:
         _clocks(m, s, None, pointers, until)
+
+
+@kernel
+def step_walking(machine: Machine, s: Sizes, bench: Bench, until: int) -> None:
+    """`step`, for convolutions on a unit whose first sizes are `USUAL`."""
+    _clocks(unchecked(machine), Sizes(*USUAL, 1, *s[8:]), None, unchecked(bench), until)
 
 
 @kernel

@@ -34,6 +34,7 @@ from macsim.flow.image import IMAGE_FILE, after_loading
 from macsim.flow.replay import stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
 from macsim.hdl import AxiStream, SystolicEngine, VectorEngine
+from macsim.hdl.engine import check_loadable
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
 
@@ -157,7 +158,7 @@ class StreamDesign(Design):
     @property
     def summary(self) -> str:
         network, schedule = self.network, self.schedule
-        shape = "-".join(map(str, [network.inputs, *(one.neurons for one in network.layers)]))
+        shape = "-".join(map(str, [network.inputs, *(one.outputs for one in network.layers)]))
         output, loading = schedule.network.output.format, ""
         if self.image:
             loading = f"\nIt takes rows once w_axis has taken an image of {len(self.image)} bytes."
@@ -279,6 +280,8 @@ def design_for(
 ) -> "StreamDesign | UnrolledDesign":
     """`network` on any architecture. If `loadable`, its weights come at run time."""
     unit = loadable_arch(arch) if loadable else parse_arch(arch)
+    if loadable:
+        check_loadable(network)
     if isinstance(unit, Unrolled):
         from macsim.flow.unrolled_design import unrolled_design
 

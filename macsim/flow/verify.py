@@ -67,7 +67,8 @@ def rows_wanted(rows: int | str | None) -> int | None:
 def _affordable(design: Design, simulator: Simulator) -> int:
     """How many rows the simulator and the golden model get through within the budget."""
     golden_seconds = sum(
-        layer.dense.weights.size / (2e6 if layer.dense.mac.acc else 2e7) + layer.neurons / 5e5
+        layer.dense.positions
+        * (layer.dense.weights.size / (2e6 if layer.dense.mac.acc else 2e7) + layer.neurons / 5e5)
         for layer in design.network.layers
     )
     seconds = simulator.seconds(design, 1) * (_STALL_FACTOR if design.clocked else 1)
@@ -87,7 +88,7 @@ def _candidates(design: Design, data: Codes | None) -> dict[str, Codes]:
     """The rows worth running, by kind, with the most telling first in each."""
     network = design.network
     format = network.input.format
-    neuron = not design.clocked and sum(layer.neurons for layer in network.layers) == 1
+    neuron = not design.clocked and sum(layer.outputs for layer in network.layers) == 1
     most = MOST_EXHAUSTIVE_ROWS if neuron else _affordable(design, AMARANTH)
     if data is None and stimulus.count_rows(format, network.inputs) <= most:
         return {"exhaustive": stimulus.every_row(format, network.inputs)}
