@@ -1,18 +1,19 @@
 """Limits that the user puts on the arithmetic: scales that are shifts, and a fixed accumulator."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 
 import numpy as np
 
 from macsim.conversion.calibration import spaced
 from macsim.conversion.compensation import Sample
+from macsim.conversion.windows import parts
 from macsim.errors import MacsimError
 from macsim.fixed import Format, Mac, Overflow, Rounding
-from macsim.fixed.arrays import Values
+from macsim.fixed.arrays import Codes, Values
 from macsim.fixed.modes import check_modes
-from macsim.kernels import apply
+from macsim.kernels import matmul
 from macsim.network import MacStage
 
 _LEAST_BITS, _MOST_BITS = 4, 48  # More would leave no room to rescale within 64 bits.
@@ -60,32 +61,44 @@ def with_accumulator(stage: MacStage, arithmetic: Arithmetic, sample: Sample | N
         return stage
     exact, bits = stage.mac, int(arithmetic.accumulator)
     peak: float = max(map(abs, exact.reach(stage.weights, stage.bias)))
-    rows = None if sample is None else spaced(sample.codes, _ROWS)
+    # A window is a small part of a row, so it takes many more to meet the largest sums.
+    most = _ROWS * stage.positions
+    rows = None if sample is None else spaced(sample.codes, most)
     if rows is not None:
-        peak = min(peak, _largest_partial_sum(stage, rows) * (1.25 + 2 / math.sqrt(len(rows))))
+        margin = 1.25 + 2 / math.sqrt(max(len(rows) / stage.positions, min(len(rows), _ROWS / 4)))
+        peak = min(peak, _largest_partial_sum(stage, rows) * margin)
     limit = Format(bits).max
-    room = max(limit - stage.inputs, limit / 2)  # Rounding may add a code with each product.
+    room = max(limit - stage.depth, limit / 2)  # Rounding may add a code with each product.
     shift = 0 if peak <= limit else math.ceil(math.log2(peak / room))
     format = Format(bits, exact.frac - shift)
     mac = Mac(exact.x, exact.w, format, arithmetic.rounding, arithmetic.overflow)
 
     def starting_at(bias: Values) -> MacStage:
         codes = np.clip(np.rint(bias), -limit, limit).astype(np.int64)
-        return MacStage(stage.weights, codes, mac, stage.scale, stage.name)
+        return replace(stage, bias=codes, mac=mac)
 
     narrow = starting_at(stage.bias / 2.0**shift)
     if rows is None or not shift:
         return narrow
     # The bias makes up for what rounding the products adds on average.
     codes = rows.astype(np.int64)
-    lost = apply(stage, codes) / 2.0**shift - apply(narrow, codes)
+    lost = _sums(stage, codes) / 2.0**shift - _sums(narrow, codes)
     return starting_at(narrow.bias + lost.mean(axis=0))
 
 
+def _sums(stage: MacStage, windows: Codes) -> Codes:
+    each = [
+        matmul(windows[:, columns], stage.weights[:, neurons], stage.mac, stage.bias[neurons])
+        for columns, neurons in parts(stage.weights.shape, stage.groups)
+    ]
+    return np.hstack(each)
+
+
 def _largest_partial_sum(stage: MacStage, rows: Values) -> float:
-    sums = np.tile(stage.bias.astype(np.float64), (len(rows), 1))
-    peak = np.abs(sums).max()
-    for column, weights in zip(rows.T, stage.weights, strict=True):
-        sums += np.outer(column, weights)
-        peak = max(peak, sums.max(), -sums.min())
+    peak = float(np.abs(stage.bias).max())
+    for columns, neurons in parts(stage.weights.shape, stage.groups):
+        sums = np.tile(stage.bias[neurons].astype(np.float64), (len(rows), 1))
+        for column, weights in zip(rows.T[columns], stage.weights[:, neurons], strict=True):
+            sums += np.outer(column, weights)
+            peak = max(peak, sums.max(), -sums.min())
     return float(peak)

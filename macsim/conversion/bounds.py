@@ -5,6 +5,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from macsim.conversion.windows import (
+    averaged,
+    convolutional,
+    enclosing,
+    padded,
+    remaining,
+    weighted,
+)
 from macsim.fixed.arrays import Values
 from macsim.network import Dense
 
@@ -19,11 +27,40 @@ def sum_bounds(layers: Sequence[Dense], box: Range) -> list[Range]:
     Intervals alone grow looser with every layer. So each activation is also enclosed between two
     lines, and the sum is traced back through them to the input (Zhang et al., 2018: CROWN).
     """
+    if convolutional(layers):
+        return _intervals(layers, box)
     ranges: list[Range] = []
     for layer in layers:
         earlier = list(zip(layers, ranges, strict=False))
         low = -_highest(-layer.weights, -layer.bias, earlier, box)
         ranges.append((low, _highest(layer.weights, layer.bias, earlier, box)))
+    return ranges
+
+
+def feature_range(layer: Dense, low: Values, high: Values) -> Range:
+    """That of each of the layer's features, padding included, from that of each element."""
+    low, high = enclosing(layer, low, high)
+    return with_zero((low, high)) if padded(layer) else (low, high)
+
+
+def with_zero(given: Range) -> Range:
+    return np.minimum(given[0], 0), np.maximum(given[1], 0)
+
+
+def _intervals(layers: Sequence[Dense], box: Range) -> list[Range]:
+    """The range of each channel of `pooled`. Lines would need a weight for each pair of pixels."""
+    ranges: list[Range] = []
+    for layer in layers:
+        low, high = feature_range(layer, *(np.resize(end, layer.inputs) for end in box))
+        up, down = np.maximum(layer.weights, 0), np.minimum(layer.weights, 0)
+        low, high = (
+            weighted(layer, one, up) + weighted(layer, other, down) + layer.bias
+            for one, other in ((low, high), (high, low))
+        )
+        if averaged(layer):
+            low, high = with_zero((layer.function(low), layer.function(high)))
+        ranges.append((low, high))
+        box = remaining(layer)(low), remaining(layer)(high)
     return ranges
 
 

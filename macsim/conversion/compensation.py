@@ -20,7 +20,10 @@ _DAMPING, _DAMPING_PER_INPUT = 0.01, 0.5
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """On some rows of data: the codes that a layer is really given, and the model's own sums."""
+    """On some rows of data: the codes that a layer is really given, and the model's own sums.
+
+    For a convolution, each row is one window.
+    """
 
     codes: Codes
     sums: Values

@@ -1,6 +1,7 @@
 """Where a converted network loses accuracy, layer by layer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -8,15 +9,18 @@ from numpy.typing import ArrayLike
 
 from macsim.conversion.comparison import Task, checked_rows, judged, measure, wanted
 from macsim.conversion.saturation import beyond, limits
-from macsim.fixed import Encoding
+from macsim.conversion.windows import blockwise, by_element, by_feature, convolutional, influence
+from macsim.fixed import Encoding, Mac
 from macsim.fixed.arrays import Codes, Values
 from macsim.kernels import apply, encode
-from macsim.network import IntegerNetwork, MacStage, Model
+from macsim.network import Dense, IntegerNetwork, MacStage, Model
 from macsim.network.activations import HEADS, STEPS
 
 Cause: TypeAlias = Literal["clipping", "input", "weights", "accumulator"]
 
-_MOST_ROWS, _MOST_VALUES = 4096, 2**21
+_MOST_ROWS = 4096
+# The fewest rows, and the most values that more rows may hold in a layer.
+_DENSE, _MAPS = (256, 2**21), (8, 2**22)
 
 
 @dataclass(frozen=True)
@@ -51,34 +55,39 @@ def diagnose(
 ) -> list[LayerDiagnosis]:
     """`network` was converted from `model`. Of many rows, an evenly spaced few thousand serve."""
     rows, network = checked_rows(x, model.inputs), judged(network)
-    widest = max(model.inputs, *(layer.neurons for layer in model.layers))
-    some = slice(None, None, -(-len(rows) // min(_MOST_ROWS, max(256, _MOST_VALUES // widest))))
+    widest = max(model.inputs, *(layer.positions * layer.neurons for layer in model.layers))
+    least, room = _MAPS if convolutional(model.layers) else _DENSE
+    some = slice(None, None, -(-len(rows) // min(_MOST_ROWS, max(least, room // widest))))
     task = Task.of(network, len(rows), labels)
     task = Task(task.classifier, task.known, None if task.truth is None else task.truth[some])
     values: Values = rows[some].astype(np.float64)
     scores, encoding, found = wanted(model, values, network.regression), network.input, []
     for index, (layer, fixed) in enumerate(zip(model.layers, network.layers, strict=True)):
         codes = encode(encoding, values)
-        sums, exact = apply(fixed.dense, codes), layer(values)
+        # A row of these is one position of one row.
+        sums = apply(fixed.dense, codes).reshape(-1, layer.neurons)
         if layer.activation in STEPS:
             ours = fixed.after[0].output.decode(apply(fixed.after[0], sums))
         else:
             ours = layer.function(fixed.dense.output.decode(sums))
+        run = partial(blockwise, layer, layer)
+        exact, ours = run(values), blockwise(layer, layer.finish, ours.reshape(len(values), -1))
         outputs = ours
         for later in model.layers[index + 1 :]:
-            outputs = later(outputs)
+            outputs = blockwise(later, later, outputs)
         if network.regression and model.head:
             outputs = HEADS[model.head](outputs)
         low, high = limits(encoding)
         noise = float(np.square(ours - exact).sum())
         cause, feature = _blame(
-            encoding, codes, values, layer.weights, layer(encoding.decode(codes)) - ours, noise
+            encoding, codes, values, layer, run(encoding.decode(codes)) - ours, noise
         )
         if cause and fixed.dense.mac.acc is not None:
             unrounded = _exact_sums(fixed.dense, codes)
             # Variances, since the bias makes up for the rounding's mean.
             lost = (fixed.dense.output.decode(sums) - unrounded).var(axis=0).sum()
-            rest = (unrounded - layer.sums(values)).var(axis=0).sum()
+            true = blockwise(layer, layer.sums, values).reshape(sums.shape)
+            rest = (unrounded - true).var(axis=0).sum()
             cause = "accumulator" if lost > rest else cause
         found.append(
             LayerDiagnosis(
@@ -87,7 +96,7 @@ def diagnose(
                 bits=fixed.dense.mac.w.bits,
                 seen=(float(values.min()), float(values.max())),
                 holds=(float(low.min()), float(high.max())),
-                range_used=_range_used(encoding, codes),
+                range_used=_range_used(encoding, by_feature(layer, codes)),
                 clipped=float(beyond(encoding, values).mean()),
                 snr_db=_decibels(float(np.square(exact).sum()), noise),
                 headroom_bits=fixed.dense.output.format.bits - _bits_needed(sums),
@@ -97,7 +106,7 @@ def diagnose(
                 feature=feature,
             )
         )
-        values, encoding = exact, (fixed.after[-1] if fixed.after else fixed.dense).output
+        values, encoding = exact, (fixed.dense, *fixed.after)[-1].output.repeated(layer.outputs)
     return found
 
 
@@ -105,7 +114,7 @@ def _blame(
     encoding: Encoding,
     codes: Codes,
     values: Values,
-    weights: Values,
+    layer: Dense,
     by_weights: Values,
     noise: float,
 ) -> tuple[Cause | None, int | None]:
@@ -114,7 +123,9 @@ def _blame(
         return None, None
     if np.square(by_weights).sum() > noise / 2:
         return "weights", None
-    errors = np.square(encoding.decode(codes) - values) * np.square(weights).sum(axis=1)
+    weights = influence(layer, by_feature(layer, values[:1]).shape[1]).weights
+    gains = by_element(layer, np.square(weights).sum(axis=1))
+    errors = np.square(encoding.decode(codes) - values) * gains
     each, clipping = errors.sum(axis=0), errors[beyond(encoding, values)].sum()
     feature = int(each.argmax()) if each.max() > each.sum() / 2 else None
     return "clipping" if clipping > each.sum() / 2 else "input", feature
@@ -122,7 +133,8 @@ def _blame(
 
 def _exact_sums(dense: MacStage, codes: Codes) -> Values:
     """As real values, had the accumulator neither rounded nor overflowed."""
-    products = codes.astype(np.float64) @ dense.weights * (dense.mac.x.step * dense.mac.w.step)
+    exact = replace(dense, bias=np.zeros_like(dense.bias), mac=Mac(dense.mac.x, dense.mac.w))
+    products = apply(exact, codes).reshape(-1, len(dense.bias)) * exact.output.format.step
     return np.asarray(products * dense.scale + dense.bias * dense.output.step)
 
 

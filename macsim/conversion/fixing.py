@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 
 from macsim.conversion.narrowing import LEAST_BITS
 from macsim.conversion.smooth import MOST_BITS, SQUASHING
+from macsim.conversion.windows import remaining
 from macsim.errors import MacsimError
 from macsim.fixed import TERNARY, Format
 from macsim.fixed.mac import MAX_OPERAND_BITS
-from macsim.network import Model
+from macsim.network import Conv, Model
 from macsim.network.activations import STEPS
 
 #: A width, a format, or None to have it chosen.
@@ -38,7 +39,10 @@ class Fixed:
 
 
 def layer_names(model: Model) -> list[str]:
-    return [layer.name or f"dense{n}" for n, layer in enumerate(model.layers, start=1)]
+    return [
+        layer.name or f"{'conv' if isinstance(layer, Conv) else 'dense'}{n}"
+        for n, layer in enumerate(model.layers, start=1)
+    ]
 
 
 def checked_width(width: object, what: str = "bits") -> int:
@@ -64,7 +68,7 @@ def fixed_layers(
     fixed = []
     for index, name in enumerate(names):
         one = own.get(index, Fixed())
-        before = model.layers[index - 1].activation if index else None
+        before = remaining(model.layers[index - 1]).name if index else None
         settled = Format(1, signed=False) if before in STEPS else None if index else input
         if settled and one.input not in (None, settled.bits, None if index else settled):
             why = "follows a step, so it has 1 bit" if index else f"is already fixed as {input}"

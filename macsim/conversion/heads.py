@@ -8,7 +8,7 @@ import numpy as np
 from macsim.conversion.smooth import MOST_BITS, softmax, squash
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
-from macsim.network import Argmax, IntegerNetwork, Requantize, Stage, Thresholds
+from macsim.network import Argmax, IntegerNetwork, Requantize, Stage, Thresholds, Transpose
 from macsim.network.activations import Head
 
 N = TypeVar("N", bound=IntegerNetwork)
@@ -30,6 +30,11 @@ def with_head(
     scores, head = scoring.output, head or network.head
     had_head = network.head is not None and network.left_out is None
     notes = network.approximations[: len(network.approximations) - had_head]
+    if (argmax or probabilities) and isinstance(scoring.stages[-1], Transpose):
+        raise MacsimError(
+            "this network gives a map with its channels first, which no softmax or argmax can "
+            "follow; leave them out, or end the model in a dense layer or a global pool"
+        )
     sigmoid = head == "sigmoid" or scores.channels == 1
     if (argmax or not sigmoid) and (argmax or probabilities) and not scores.uniform:
         raise MacsimError(
@@ -51,7 +56,7 @@ def with_head(
             )
         bits = int(np.clip(last.mac.w.bits, 2, MOST_BITS)) if bits is None else bits
         if sigmoid:
-            centring, centred = _centred(scores)
+            centring, centred = _centred(scoring.stages[-1].output)
             after, note = squash("sigmoid", centred, bits, last.name)
             head, stages = "sigmoid", (*centring, *after)
         else:

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from macsim.conversion.arithmetic import rounded_up
-from macsim.conversion.bounds import Range
+from macsim.conversion.bounds import Range, with_zero
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.clipping import AMPLE_BITS, clipped
 from macsim.conversion.weights import Plan, Tensor, quantize_layer
+from macsim.conversion.windows import padded
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Values, place
@@ -39,11 +40,13 @@ def choose_input(first: Plan, calibration: Calibration, wanted: Range) -> Encodi
     grid = fitting[0] if np.isfinite(fitting[0]).all() else fitting[-1]
     if first.arithmetic.power_of_two:
         grid = np.where(grid == rounded_up(grid), grid, np.nan)
-    sample, steps = calibration.sample, first.layer.activation in STEPS
+    sample, steps = calibration.features, first.layer.activation in STEPS
     if sample is not None and first.input_bits < AMPLE_BITS and not steps:
         cut = np.where(np.isnan(grid), clipped(wanted, sample, first.input_bits), wanted)
         held = np.where(np.isnan(grid), np.clip(seen, cut[0], cut[1]), seen)
         wanted, seen = (cut[0], cut[1]), (held[0], held[1])
+        if padded(first.layer):
+            wanted, seen = with_zero(wanted), with_zero(seen)
     # The last term keeps the zero point within what a float64 holds exactly.
     step = np.maximum((wanted[1] - wanted[0]) / format.max, np.maximum(-low, high) * 2.0**-50)
     if first.arithmetic.power_of_two:

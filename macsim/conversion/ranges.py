@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from macsim.conversion.bounds import Range
+from macsim.conversion.bounds import Range, feature_range
 from macsim.conversion.calibration import FEW_ROWS, Calibration
+from macsim.conversion.windows import by_element, influence, remaining
 from macsim.fixed.arrays import Values
-from macsim.network import Dense
+from macsim.network import Conv, Dense
 from macsim.network.activations import RECTIFYING
 
 _SIGMAS = 8  # A range, in standard deviations.
@@ -18,24 +19,29 @@ _OFFSET = 16  # A value this many spans from zero is taken to include an offset.
 def wanted_ranges(
     layers: Sequence[Dense], calibration: Calibration, widths: Sequence[int]
 ) -> list[Range]:
-    """The range of each layer's input. After a step it is not used."""
+    """The range of the input's features, then of each hidden neuron. A step's is not used."""
     low, high = calibration.inputs
     # Zero is taken as a floor only on evidence: from all the features, or from many rows of one.
     often = calibration.centres[0] * len(calibration.rows) > 8 * high
     nonnegative = ((low >= 0).all() & high.any()) | ((low == 0) & often)
-    ranges = [_cover((low, high), nonnegative, layers[0], calibration, widths[0])]
+    first = influence(layers[0], len(low))
+    ranges = [_cover((low, high), nonnegative, first, calibration, widths[0])]
 
     # Features that lay idle will move the first layer's sums further than was seen.
     span = ranges[0][1] - ranges[0][0]
     idle = span * (8 * (high - low) < span) * (len(calibration.rows) >= FEW_ROWS)
-    unseen = np.linalg.norm(layers[0].weights * idle[:, None], axis=0) / 2
+    unseen = np.linalg.norm(first.weights * idle[:, None], axis=0) / 2
     unseen *= _spare(min(widths[:2]))
     sums = [
         (calibration.sums[0][0] - unseen, calibration.sums[0][1] + unseen),
         *calibration.sums[1:],
     ]
     for layer, reader, seen, bits in zip(layers, layers[1:], sums, widths[1:], strict=False):
-        ranges.append(_cover(seen, layer.activation in RECTIFYING, reader, calibration, bits))
+        tied = isinstance(reader, Conv) and not isinstance(layer, Conv)
+        own = feature_range(reader, *seen) if tied else seen
+        rectified = remaining(layer).name in RECTIFYING
+        low, high = _cover(own, rectified, influence(reader, len(own[0])), calibration, bits)
+        ranges.append((by_element(reader, low), by_element(reader, high)) if tied else (low, high))
     return ranges
 
 

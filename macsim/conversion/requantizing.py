@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from macsim.conversion.bounds import Range
+from macsim.conversion.arithmetic import rounded_up
+from macsim.conversion.bounds import Range, with_zero
 from macsim.conversion.smooth import multipliers
-from macsim.conversion.weights import MULTIPLIER_BITS, TooWide, reach
+from macsim.conversion.weights import MULTIPLIER_BITS, Sums, TooWide, reach
 from macsim.fixed import Encoding, Format
 from macsim.fixed.arrays import Codes, Values
 from macsim.network import Function, MacStage, Requantize
@@ -15,15 +16,20 @@ from macsim.network.stages import MAX_SHIFT
 
 
 def rescale(
-    stage: MacStage, wanted: Range, function: Function, bits: int, power_of_two: bool = False
+    stage: Sums,
+    wanted: Range,
+    function: Function,
+    bits: int,
+    power_of_two: bool = False,
+    zero: bool = False,
 ) -> Requantize:
-    """Into unsigned codes that cover `function` of the sums in `wanted`.
+    """Into unsigned codes that cover `function` of the sums in `wanted`, and 0 too if `zero`.
 
     The multiplier is chosen first, as a small integer, and the output's scale follows from it.
     So it is exact, and costs only a few percent of the range. With `power_of_two` it is 1.
     """
     format = Format(bits, signed=False)
-    low, span = _window(stage, wanted, function)
+    low, span = _window(stage, wanted, function, zero)
     ratio = format.max / span
     precision = 1 if power_of_two else MULTIPLIER_BITS
     shift = np.clip(precision - np.frexp(ratio)[1], 0, MAX_SHIFT)
@@ -31,10 +37,12 @@ def rescale(
     return _stage(stage, multiplier, shift, low, format, function)
 
 
-def unscaled(stage: MacStage, wanted: Range, function: Function, bits: int) -> Requantize | None:
+def unscaled(
+    stage: Sums, wanted: Range, function: Function, bits: int, zero: bool = False
+) -> Requantize | None:
     """The accumulators as they are, if `bits` hold all that are wanted."""
     format = Format(bits, signed=False)
-    low, span = _window(stage, wanted, function)
+    low, span = _window(stage, wanted, function, zero)
     if (span > format.max).any() or function.name not in ("none", "relu"):
         return None
     # Spare codes go to both sides, but none to what a ReLU never gives.
@@ -43,18 +51,34 @@ def unscaled(stage: MacStage, wanted: Range, function: Function, bits: int) -> R
     return _stage(stage, np.ones(1), np.zeros(1), low, format, function)
 
 
-def into_format(stage: MacStage, function: Function, format: Format) -> Requantize:
-    """Into `format` at scale 1, by a multiplier 8 bits wider than it, or of 30 bits."""
+def into_format(stage: Sums, function: Function, format: Format) -> Requantize:
+    """Into `format` at scale 1."""
+    return _into(stage, function, Encoding(format, channels=stage.output.channels))
+
+
+def into_range(
+    stage: Sums, wanted: Range, function: Function, bits: int, power_of_two: bool
+) -> Requantize:
+    """As `rescale` with `zero`, but neurons that want the same range get the same encoding."""
+    format = Format(bits, signed=False)
+    low, high = with_zero((function(wanted[0]), function(wanted[1])))
+    step = np.where(high > low, high - low, (high - low).max() or 1.0) / format.max
+    step = rounded_up(step) if power_of_two else step
+    return _into(stage, function, Encoding(format, step, -np.rint(low / step).astype(np.int64)))
+
+
+def _into(stage: Sums, function: Function, output: Encoding) -> Requantize:
+    """By a multiplier 8 bits wider than the output, or of 30 bits."""
+    format = output.format
     # One code this large already saturates, even on a leaky ReLU's lower slope.
     slope = min(abs(function.parameter or 1), 1) if function.name == "leaky_relu" else 1
-    ratio = np.minimum(stage.output.step / format.step, 2.0**format.bits / slope)
+    ratio = np.minimum(stage.output.step / output.step, 2.0**format.bits / slope)
     multiplier, shift = multipliers(ratio, min(format.bits + 8, 30))
     if int(multiplier.max()).bit_length() > _slope_bits(stage):
         raise TooWide(
             f"the sums of layer {stage.name!r} cannot be rescaled to {format} within 64 bits; "
             "use fewer bits"
         )
-    output = Encoding(format, channels=len(ratio))
     after = _shaped(
         stage, multiplier.astype(np.float64), shift.astype(np.float64), output, function
     )
@@ -71,12 +95,12 @@ def full_width(stage: MacStage, function: Function) -> Requantize:
     return _shaped(stage, np.ones(1), np.full(1, dropped), output, function)
 
 
-def _slope_bits(stage: MacStage) -> int:
+def _slope_bits(stage: Sums) -> int:
     """The widest multiplier that these accumulators allow."""
     return min(31, 62 - stage.output.format.bits)
 
 
-def worst_error(stage: MacStage, after: Requantize, function: Function) -> float:
+def worst_error(stage: Sums, after: Requantize, function: Function) -> float:
     """In output codes, over the sums whose true output lies within the format."""
     rounding = 0.5 * bool(after.shift.any() or function.name == "clipped_relu")
     if function.name != "leaky_relu":
@@ -86,7 +110,7 @@ def worst_error(stage: MacStage, after: Requantize, function: Function) -> float
     return rounding + float((lowest * np.abs(after.negative_multiplier / slope - 1)).max())
 
 
-def _in_codes(stage: MacStage, function: Function, sums: Values | Codes) -> Values:
+def _in_codes(stage: Sums, function: Function, sums: Values | Codes) -> Values:
     """`function` of accumulator codes, in the same units."""
     step = stage.output.step
     if function.name == "clipped_relu":
@@ -94,10 +118,12 @@ def _in_codes(stage: MacStage, function: Function, sums: Values | Codes) -> Valu
     return function(sums)  # The others commute with a positive scale.
 
 
-def _window(stage: MacStage, wanted: Range, function: Function) -> tuple[Values, Values]:
+def _window(stage: Sums, wanted: Range, function: Function, zero: bool) -> tuple[Values, Values]:
     """The lowest output that needs a code of its own, and how far above it the highest is."""
     sums = np.clip(np.rint(np.array(wanted) / stage.output.step), *reach(stage))
     low, high = _in_codes(stage, function, sums)
+    if zero:
+        low, high = with_zero((low, high))
     if function.name in RECTIFYING:
         low = np.where(
             2 * low < high, 0, low
@@ -106,7 +132,7 @@ def _window(stage: MacStage, wanted: Range, function: Function) -> tuple[Values,
 
 
 def _stage(
-    stage: MacStage,
+    stage: Sums,
     multiplier: Values,
     shift: Values,
     low: Values,
@@ -119,14 +145,14 @@ def _stage(
     return _shaped(stage, multiplier, shift, output, function)
 
 
-def _lowest_leaked(stage: MacStage, ratio: Values, output: Encoding) -> Values:
+def _lowest_leaked(stage: Sums, ratio: Values, output: Encoding) -> Values:
     """How many codes below zero a leaky ReLU's output can go."""
     room = np.maximum(output.zero_point - output.format.min, 0)
     return np.asarray(np.clip(-reach(stage)[0] * ratio, 0, room))
 
 
 def _shaped(
-    stage: MacStage, multiplier: Values, shift: Values, output: Encoding, function: Function
+    stage: Sums, multiplier: Values, shift: Values, output: Encoding, function: Function
 ) -> Requantize:
     """With the ceiling of a clipped ReLU, or the second slope of a leaky one."""
     parameter, format, high, negative = function.parameter or 0.0, output.format, None, None

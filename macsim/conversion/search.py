@@ -14,7 +14,7 @@ from macsim.arch.devices import Family
 from macsim.conversion.area.trade import Trade, cells, trade_of
 from macsim.conversion.area.trading import candidates, obstacle
 from macsim.conversion.arithmetic import Arithmetic
-from macsim.conversion.assembly import assemble
+from macsim.conversion.assembly import assemble, ends_transposed
 from macsim.conversion.calibration import from_format, from_rows
 from macsim.conversion.comparison import Comparison, Task, checked_rows, judged, measure, wanted
 from macsim.conversion.fixing import Fixed, Layers, checked_width, fixed_layers
@@ -95,6 +95,8 @@ def convert(
     format = model.input if input is None else Format.parse(input)
     choices = [_widths(one, len(model.layers)) for one in (WIDTHS if bits is None else [bits])]
     _check_settings(format, max_drop, unrolled)
+    if model.keep_head and model.head == "sigmoid" and ends_transposed(model):
+        model = model.for_task("regression")  # Its scores have no place of their own.
     fixed, format = fixed_layers(model, layers, format)
     tuned: Part = slice(None)
     if x is not None:
@@ -155,7 +157,7 @@ def convert(
             network, max(widths), shown, within, source_check, widths, 0, format, fixed
         )
 
-    sizes = [layer.weights.size for layer in model.layers]
+    sizes = [layer.weights.size * layer.positions for layer in model.layers]
     narrow = narrowest(start, sizes, serves) if comparison.within(max_drop) else start
     plain = attempt(narrow)[0]
     ladder: Iterable[Choice] = (

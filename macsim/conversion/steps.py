@@ -1,11 +1,13 @@
 """Step neurons, which fire when their accumulator is 0 or more and keep the source's decisions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
 from macsim.conversion.calibration import Calibration
+from macsim.conversion.compensation import Sample
 from macsim.conversion.step_narrowest import narrowest
 from macsim.conversion.step_repair import repaired
 from macsim.conversion.step_rows import (
@@ -81,6 +83,15 @@ def step_layer(
     scale = [source.unit(neurons[j].weights) / format.step for j, source in enumerate(sources)]
     fixed = width if plan.fixed_weights else None
     return _mac_stage(list(neurons.values()), format, scale, plan.name, fixed)
+
+
+def step_filters(plan: Plan, given: Tensor, sample: Sample | None) -> MacStage:
+    """The MAC stage of a convolution with a step. Its weights are exact, or else fitted."""
+    stage = quantize_layer(plan, given, sample)[0]
+    if plan.fixed_weights:
+        return stage
+    format = Format.covering(int(stage.weights.min()), int(stage.weights.max()))
+    return replace(stage, mac=Mac(stage.mac.x, format))
 
 
 def _boundaries(plan: Plan, given: Tensor) -> list[Boundary]:

@@ -1,4 +1,4 @@
-"""A dense layer's weights and bias as integers."""
+"""A layer's weights and bias as integers."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,10 +11,11 @@ from macsim.conversion.arithmetic import Arithmetic, rounded_up
 from macsim.conversion.clipping import AMPLE_BITS
 from macsim.conversion.compensation import Sample, compensated
 from macsim.conversion.grids import SLACK, common_unit, subdivisions
+from macsim.conversion.windows import by_weight, mac_stage, parts, weighted
 from macsim.errors import MacsimError
 from macsim.fixed import TERNARY, Encoding, Format, Mac
 from macsim.fixed.arrays import Values
-from macsim.network import Dense, MacStage
+from macsim.network import Conv, Dense, MacStage
 from macsim.network.activations import STEPS
 from macsim.network.exact import firing_bias
 
@@ -38,7 +39,7 @@ class TooWide(MacsimError):
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """A layer's input: its encoding, a typical row of codes, and the channels that can change."""
+    """A layer's input: for each feature its encoding, a typical code, and whether it can change."""
 
     encoding: Encoding
     centre: NDArray[np.int64]
@@ -53,6 +54,18 @@ class Tensor:
         low, high = (format.min, format.max) if extremes is None else extremes
         codes = np.clip(np.rint(centre / encoding.step) + encoding.zero_point, low, high)
         return cls(encoding, codes.astype(np.int64), np.broadcast_to(low < high, codes.shape))
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """A pool's sums, to be rescaled as accumulators are. `ends` is as `reach` gives it."""
+
+    output: Encoding
+    ends: NDArray[np.int64]
+    name: str
+
+
+Sums: TypeAlias = MacStage | Totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +103,12 @@ def quantize_layer(
     A step neuron's bias is set so that it fires when its accumulator is 0 or more.
     """
     layer, format = plan.layer, given.encoding.format
-    weights = layer.weights * (given.encoding.step * given.varies)[:, None]
+    weights = layer.weights * by_weight(layer, given.encoding.step * given.varies)
     # Sums are measured from a typical row. The weights' rounding errors then vanish at that row,
     # however far from zero it is.
     centre = given.encoding.decode(given.centre)
-    level = layer.sums(centre)
-    slack = SLACK * (np.abs(centre) @ np.abs(layer.weights) + np.abs(layer.bias))
+    level = weighted(layer, centre, layer.weights) + layer.bias
+    slack = SLACK * (weighted(layer, np.abs(centre), np.abs(layer.weights)) + np.abs(layer.bias))
 
     size = np.abs(level) + np.linalg.norm(weights, axis=0) * format.levels / 4
     alike = size.max() <= _ALIKE * size.min(initial=np.inf, where=size > 0)
@@ -110,16 +123,22 @@ def quantize_layer(
 
     codes = np.clip(np.rint(weights / unit), plan.format.min, plan.format.max)
     start = level / unit
-    if sample is not None and not plan.unscaled and (loose := ~exact).any():
-        sample = Sample(sample.codes, sample.sums[:, loose])
-        shrinks = _SHRINKS[: 1 if plan.bits >= AMPLE_BITS else None]
-        units = _allowed(plan, np.outer(shrinks, unit[loose]))
-        codes[:, loose], unit[loose] = compensated(
-            weights[:, loose], units, plan.format, sample, shared
-        )
-        # The bias leaves the sums no error on average.
-        drift = (sample.codes.mean(axis=0) - given.centre) @ codes[:, loose]
-        start[loose] = sample.sums.mean(axis=0) / unit[loose] - drift
+    if sample is not None and not plan.unscaled:
+        groups = layer.groups if isinstance(layer, Conv) else 1
+        # Groups are fitted apart, so they could not agree on a finer unit.
+        shrinks = _SHRINKS[: 1 if plan.bits >= AMPLE_BITS or (shared and groups > 1) else None]
+        typical = by_weight(layer, given.centre)
+        for columns, neurons in parts(weights.shape, groups):
+            if not len(loose := np.flatnonzero(~exact[neurons]) + neurons.start):
+                continue
+            own = Sample(sample.codes[:, columns], sample.sums[:, loose])
+            units = _allowed(plan, np.outer(shrinks, unit[loose]))
+            codes[:, loose], unit[loose] = compensated(
+                weights[:, loose], units, plan.format, own, shared
+            )
+            # The bias leaves the sums no error on average.
+            drift = (own.codes.mean(axis=0) - typical[:, neurons.start]) @ codes[:, loose]
+            start[loose] = own.sums.mean(axis=0) / unit[loose] - drift
     swing = np.abs(codes).sum(axis=0) * (format.max - format.min)
     if layer.activation in STEPS:
         start = np.clip(start, -swing - 1, swing + 1)  # Any further out decides the same.
@@ -127,10 +146,11 @@ def quantize_layer(
         start = firing_bias(np.where(tie, np.rint(start), start), layer.activation)
     _check_width(plan, float((swing + np.abs(start)).max()))
     integers = codes.astype(np.int64)
-    bias = np.rint(start).astype(np.int64) - given.centre @ integers
+    bias = np.rint(start).astype(np.int64) - weighted(layer, given.centre, integers)
     mac = Mac(format, plan.format)
     scale = unit / (format.step * plan.format.step)
-    return MacStage(integers, bias, mac, scale, plan.name), bool(exact.all())
+    stage = mac_stage(layer, integers, bias, mac, scale, plan.name, given.encoding.zero_point)
+    return stage, bool(exact.all())
 
 
 def _unit(
@@ -184,14 +204,16 @@ def _check_width(plan: Plan, largest: float) -> None:
         )
 
 
-def reach(stage: MacStage) -> NDArray[np.int64]:
+def reach(stage: Sums) -> NDArray[np.int64]:
     """The lowest and the highest accumulator of each neuron, as two rows."""
+    if isinstance(stage, Totals):
+        return stage.ends
     weights, format = stage.weights.astype(np.int64), stage.mac.x
     up, down = np.maximum(weights, 0).sum(axis=0), np.minimum(weights, 0).sum(axis=0)
     ends = [up * format.min + down * format.max, up * format.max + down * format.min]
     if (acc := stage.mac.acc) is None:
         return np.asarray(stage.bias + np.array(ends))
-    rounding = np.array([[-1], [1]]) * stage.inputs * (stage.mac.shift > 0)
+    rounding = np.array([[-1], [1]]) * stage.depth * (stage.mac.shift > 0)
     sums = stage.bias + (np.array(ends) >> stage.mac.shift) + rounding
     # Once a sum has overflowed on the way, it may end anywhere.
     if stage.mac.can_overflow(stage.weights, stage.bias):

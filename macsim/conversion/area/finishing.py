@@ -11,9 +11,10 @@ from macsim.conversion.area.rounding import rounded
 from macsim.conversion.area.student import Lesson, Student, Trainee, trained
 from macsim.conversion.area.widths import input_encoding, shifted, tabulated
 from macsim.conversion.arithmetic import rounded_up
-from macsim.conversion.assembly import completed, through
+from macsim.conversion.assembly import completed
 from macsim.conversion.calibration import Calibration
 from macsim.conversion.fixing import layer_names
+from macsim.conversion.layering import through
 from macsim.conversion.requantizing import full_width, worst_error
 from macsim.conversion.smooth import SQUASHING
 from macsim.fixed import Encoding, Format, Mac

@@ -1,5 +1,6 @@
 """What a conversion for unrolled hardware gave up, and what it saved."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,10 +9,10 @@ from numpy.typing import NDArray
 from macsim.arch.circuit import estimate_cells
 from macsim.arch.devices import Family
 from macsim.conversion.area.costs import signed_digits, table_cells
-from macsim.conversion.assembly import through
+from macsim.conversion.layering import through
 from macsim.conversion.weights import reach
 from macsim.fixed import Format
-from macsim.network import IntegerNetwork, Model, Requantize, Table
+from macsim.network import IntegerNetwork, Model, Pool, Requantize, Table
 from macsim.network.integer import Layer
 
 
@@ -55,14 +56,16 @@ def cells(network: IntegerNetwork, family: Family) -> int:
             )
             for more in (0, 1)
         )
-        total += narrow + (wide - narrow) * (mean % 1)
-        used = layer.dense.weights.any(axis=0)
+        total += (narrow + (wide - narrow) * (mean % 1)) * layer.positions
+        used = np.tile(layer.dense.weights.any(axis=0), layer.positions)
         for stage, given in zip(layer.output_stages, layer.formats, strict=False):
-            if isinstance(stage, Table):
+            if isinstance(stage, Pool):
+                used = np.resize(used, layer.outputs)
+            elif isinstance(stage, Table):
                 total += used.sum() * table_cells(stage)
             elif isinstance(stage, Requantize):
                 adders = np.maximum(signed_digits(stage.multiplier) - 1, 0)
-                total += int(adders[used].sum()) * given.bits
+                total += int(np.resize(adders, len(used))[used].sum()) * given.bits
     return round(total)
 
 
@@ -96,8 +99,9 @@ def _layer(layer: Layer, bits: NDArray[np.int64], became_relu: bool) -> LayerTra
 
 def _input_bits(network: IntegerNetwork) -> list[NDArray[np.int64]]:
     """For each layer, the bits that the codes of each input span."""
-    bits = [np.full(network.inputs, network.input.format.bits)]
-    for layer in network.layers[:-1]:
-        span = np.ptp(through(layer.output_stages, reach(layer.dense)), axis=0)
-        bits.append(np.minimum(np.frexp(span)[1], layer.formats[-1].bits).astype(np.int64))
+    bits = [np.full(one.dense.depth, one.dense.mac.x.bits) for one in network.layers]
+    for index, (layer, reader) in enumerate(itertools.pairwise(network.layers), start=1):
+        if not (layer.dense.patches or reader.dense.patches):
+            span = np.ptp(through(layer.output_stages, reach(layer.dense)), axis=0)
+            bits[index] = np.minimum(np.frexp(span)[1], bits[index])
     return bits

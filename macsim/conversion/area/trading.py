@@ -11,6 +11,7 @@ from macsim.conversion.area.student import Lesson, Student, forward, student_of,
 from macsim.conversion.arithmetic import Arithmetic
 from macsim.conversion.fixing import Fixed
 from macsim.conversion.risk import Forecast
+from macsim.conversion.windows import convolutional
 from macsim.fixed import Format
 from macsim.network import Function, IntegerNetwork, Model
 from macsim.network.activations import HEADS, STEPS
@@ -30,6 +31,8 @@ def obstacle(
     """Why the model's weights cannot be traded, if they cannot."""
     if any(layer.activation in STEPS for layer in model.layers):
         return "step neurons cannot be retrained"
+    if convolutional(model.layers):
+        return "convolutions are not retrained"
     if any(one != Fixed() for one in fixed):
         return "some layers are fixed"
     if arithmetic.accumulator is not None:
