@@ -23,7 +23,8 @@ from macsim.hdl.pipeline import choose, counter, delay, index_signal, register, 
 from macsim.hdl.rom import read_in_turn, read_weights
 from macsim.hdl.systolic import SystolicArray
 from macsim.hdl.systolic_engine_buffers import InputBanks, ResultBanks, bank
-from macsim.hdl.systolic_engine_control import Collector, FoldSequencer
+from macsim.hdl.systolic_engine_collector import Collector
+from macsim.hdl.systolic_engine_control import FoldSequencer
 from macsim.network import IntegerNetwork
 
 
@@ -99,6 +100,9 @@ class SystolicEngine(Engine):
         """Each lane's code, a clock after its address. It is 0 in a lane that holds no row."""
         names, codes = ("reading", "odd", "from_input", "address"), []
         controls = zip(*(self._lanes(m, getattr(folds, name), name) for name in names), strict=True)
+        padded = any(walk.fills for walk in self.schedule.walks)
+        paddings = self._lanes(m, folds.padding, "padding") if padded else []
+        fills = self._lanes(m, folds.fill, "fill") if padded else []
         for lane, (reading, odd, from_input, address) in enumerate(controls):
             m.d.comb += inputs.address[lane].eq(address)
             code = from_port(inputs.code[lane], self.schedule.network.input.format)
@@ -106,6 +110,8 @@ class SystolicEngine(Engine):
                 m.d.comb += activations[lane].addr.eq(address)
                 fetched_input = register(m, from_input, f"lane{lane}_fetched_input")
                 code = Mux(fetched_input, code, activations[lane].data)
+            if padded:
+                code = Mux(paddings[lane], fills[lane], code)
             used = choose(odd, [mask[lane] for mask in inputs.used])
             fetched = register(m, reading & used, f"lane{lane}_fetched", reset=True)
             shape = shape_of(self.schedule.datapath.x)
@@ -141,9 +147,11 @@ class SystolicEngine(Engine):
             m.d.comb += getattr(array, name).eq(register(m, value, f"fetched_{name}", reset=True))
 
         step, layer = (rows != 0, beat("layer")) if flow == "is" else (folds.reading, folds.layer)
-        w = read_weights(m, self.memories.weights, step, layer, loader)
+        visits = [walk.visits for walk in schedule.walks]
+        w = read_weights(m, self.memories.weights, step, layer, loader, visits)
         w = [wire(m, code, f"w{k}", shape_of(datapath.w)) for k, code in enumerate(w)]
-        biases = read_in_turn(m, self.memories.biases, beat("next_bias"), loader)
+        runs = list(zip(map(len, schedule.layer_biases), visits, strict=True))
+        biases = read_in_turn(m, self.memories.biases, beat("next_bias"), loader, runs)
         left, top = (w, x) if flow == "is" else (self._rows_in_turn(m, x) if flow == "ws" else x, w)
         m.d.comb += [
             Value.cast(array.left).eq(Cat(left)),
@@ -171,11 +179,11 @@ class SystolicEngine(Engine):
         plans, lead = self.schedule.plans, neurons[0]
         final = wire(m, lead.valid & (lead.layer == len(plans) - 1), "final")
         half = counter(m, 2, final & lead.last, "result_half")
-        neuron = index_signal(max(plan.neurons for plan in plans), "write_neuron")
+        neuron = index_signal(max(plan.outputs for plan in plans), "write_neuron")
         with m.If(lead.valid):
             m.d.sync += neuron.eq(Mux(lead.last, 0, neuron + 1))
-        starts = [*(plan.writes for plan in plans[:-1]), Mux(half, plans[-1].neurons, 0)]
-        address = Signal(range(max(self.schedule.activation_words, 2 * plans[-1].neurons)))
+        starts = [*(plan.writes for plan in plans[:-1]), Mux(half, plans[-1].outputs, 0)]
+        address = Signal(range(max(self.schedule.activation_words, 2 * plans[-1].outputs)))
         m.d.comb += address.eq(choose(lead.layer, starts) + neuron)
 
         finals = self._lanes(m, final, "final")

@@ -1,16 +1,16 @@
-"""The systolic engine's control: one part feeds the array its folds, one collects their sums."""
+"""The systolic engine's sequencer, which feeds the array its folds."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from amaranth.hdl import Const, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.hdl.codes import shape_of
-from macsim.hdl.output import neuron_signature
-from macsim.hdl.pipeline import choose, counter, index_signal, staggered, wire
+from macsim.hdl.pipeline import choose, index_signal
+from macsim.hdl.walk import Walker, read_padding
 
 
 class _Place(NamedTuple):
@@ -29,6 +29,7 @@ class FoldSequencer(wiring.Component):
         start, input_half: a batch starts, with its rows in that half of the input banks.
         odd: which of the two batches under way this is.
         reading: the lanes read `address`, in their inputs if `from_input`, else their activations.
+        padding, fill: from a clock after a read, that it lay in the padding, and the code for that.
         release: this read is the batch's last of its inputs.
         opening: a fold starts.
         rows, first, last, rule: a beat, as the array takes it, or all 0.
@@ -44,6 +45,8 @@ class FoldSequencer(wiring.Component):
     reading: Signal
     from_input: Signal
     address: Signal
+    padding: Signal
+    fill: Signal
     release: Signal
     opening: Signal
     rows: Signal
@@ -54,7 +57,7 @@ class FoldSequencer(wiring.Component):
 
     def __init__(self, schedule: SystolicSchedule) -> None:
         self._schedule = schedule
-        flags = "free reading from_input release opening first last next_bias".split()  # noqa: SIM905
+        flags = "free reading from_input padding release opening first last next_bias".split()  # noqa: SIM905
         super().__init__(
             {
                 "start": In(1),
@@ -62,6 +65,7 @@ class FoldSequencer(wiring.Component):
                 "odd": Out(1, init=1),
                 **{flag: Out(1) for flag in flags},
                 "address": Out(range(max(schedule.activation_words, 2 * schedule.flow.beats))),
+                "fill": Out(shape_of(schedule.datapath.x)),
                 "rows": Out(range(schedule.arch.rows + 1)),
                 "rule": Out(range(max(len(schedule.datapath.rules), 2))),
             }
@@ -98,13 +102,31 @@ class FoldSequencer(wiring.Component):
             next_layer, ends_pass, ends_pass & ends_layer
         )
 
+    def _addresses(self, m: Module, half: Value, pass_ends: Value) -> None:
+        """Follow the reads. Dense layers need no more than a counter for that."""
+        schedule, walks = self._schedule, self._schedule.walks
+        inputs = Mux(half, schedule.flow.beats, 0)
+        if not any(layer.dense.patches for layer in schedule.layers):
+            element = index_signal(max(p.folds * p.inputs for p in schedule.plans) + 1, "element")
+            m.d.sync += element.eq(Mux(pass_ends, 0, element + self.reading))
+            bases = [inputs, *(walk.start.address for walk in walks[1:])]
+            m.d.comb += self.address.eq(choose(self.layer, bases) + element)
+            return
+        m.submodules.walker = walker = Walker(walks, 1 << len(self.address))
+        m.d.comb += [
+            walker.advance.eq(self.reading),
+            self.address.eq(Mux(self.from_input, inputs, 0) + walker.address),
+        ]
+        if fetched := read_padding(m, walker):
+            m.d.comb += [self.padding.eq(fetched[0]), self.fill.eq(fetched[1][0])]
+
     def elaborate(self, platform: object) -> Module:
         m = Module()
         schedule, plans, running = self._schedule, self._schedule.plans, self.running
         beat = index_signal(max(max(p.period, p.last_period) for p in plans), "beat")
-        element = index_signal(max(p.folds * p.inputs for p in plans) + 1, "element")
         half, fold_ends = Signal(name="half", reset_less=True), Signal(name="fold_ends")
         now, coming = self._folds(m, fold_ends)
+        self._addresses(m, half, fold_ends & now.last_fold)
 
         # Each comparison is made a clock ahead, so that none stands before `start` or an enable.
         def on_beat(name: str, flag: str, usual: list[int], flagged: list[int]) -> Signal:
@@ -136,7 +158,6 @@ class FoldSequencer(wiring.Component):
         last_step = on_beat("last_step", "final", each("steps"), each("steps"))
         issue, opening = until("issuing", last_step), until("on_first_beat", Const(1))
         first_fold = Signal(name="first_fold", init=1)
-        bases = [Mux(half, schedule.flow.beats, 0), *each("reads")[1:]]
         if schedule.array.keeps_sums:
             rows, first, last = schedule.arch.rows, opening, last_step
         else:
@@ -147,7 +168,6 @@ class FoldSequencer(wiring.Component):
             self.free.eq(~running | (last_beat & now.final & (now.layer == len(plans) - 1))),
             self.reading.eq(until("reads", last_read)),
             self.from_input.eq(now.layer == 0),
-            self.address.eq(choose(now.layer, bases) + element),
             self.release.eq(running & self.from_input & now.final & last_read),
             self.opening.eq(opening),
             self.rows.eq(Mux(issue, rows, 0)),
@@ -159,75 +179,9 @@ class FoldSequencer(wiring.Component):
         m.d.sync += [
             running.eq(self.start | ~self.free),
             beat.eq(Mux(fold_ends, 0, beat + running)),
-            element.eq(Mux(fold_ends & now.last_fold, 0, element + self.reading)),
         ]
         with m.If(self.start):
             m.d.sync += [half.eq(self.input_half), self.odd.eq(~self.odd)]
         with m.If(fold_ends):
             m.d.sync += first_fold.eq(now.last_fold)
-        return m
-
-
-class Collector(wiring.Component):
-    """Turns the array's sums into one neuron a clock for each lane, in the network's order.
-
-    It counts the sums to know whose they are, and drops those that only fill a ragged pass.
-
-    Ports: the array's `y` and `y_valid`, and `o[lane]`, as in `neuron_signature`.
-    """
-
-    y: data.View
-    y_valid: Signal
-    o: Any
-
-    def __init__(self, schedule: SystolicSchedule) -> None:
-        self._schedule, acc = schedule, schedule.datapath.acc
-        super().__init__(
-            {
-                "y": In(data.ArrayLayout(shape_of(acc), schedule.array.outputs)),
-                "y_valid": In(1),
-                "o": Out(neuron_signature(acc, len(schedule.plans))).array(schedule.batch),
-            }
-        )
-
-    def _drains(self, m: Module, loads: list[Value]) -> list[Value]:
-        """For each lane, a shift register that takes its row's sums and hands on one a clock."""
-        heads = []
-        for lane, load in enumerate(loads):
-            codes = [
-                Signal(code.shape(), name=f"lane{lane}_drain{c}", reset_less=True)
-                for c, code in enumerate(self.y)
-            ]
-            for code, given, above in zip(codes, self.y, [*codes[1:], None], strict=True):
-                m.d.sync += code.eq(given if above is None else Mux(load, given, above))
-            heads.append(codes[0])
-        return heads
-
-    def elaborate(self, platform: object) -> Module:
-        m = Module()
-        schedule, plans, lanes = self._schedule, self._schedule.plans, self._schedule.batch
-        giving = Signal(name="giving")
-        burst_ends = counter(m, schedule.burst, giving, "column") == schedule.burst - 1
-        if schedule.skew:
-            opens = wire(m, self.y_valid & (counter(m, lanes, self.y_valid, "row") == 0), "opens")
-            codes = self._drains(m, staggered(m, opens, lanes, 1, "load", reset=True))
-            m.d.sync += giving.eq(opens | (giving & ~burst_ends))
-        else:
-            codes = list(self.y)
-            m.d.comb += giving.eq(self.y_valid)
-
-        filling = Signal(name="filling")
-        neuron = index_signal(max(plan.neurons for plan in plans), "neuron")
-        valid, last = wire(m, giving & ~filling, "valid"), Signal(name="last")
-        layer = counter(m, len(plans), valid & last, "layer")
-        m.d.comb += last.eq(neuron == choose(layer, [plan.neurons - 1 for plan in plans]))
-        with m.If(valid):
-            m.d.sync += neuron.eq(Mux(last, 0, neuron + 1))
-        with m.If(giving):
-            m.d.sync += filling.eq((filling | last) & ~burst_ends)
-
-        m.d.comb += [out.code.eq(code) for out, code in zip(self.o, codes, strict=True)]
-        for name, value in (("valid", valid), ("layer", layer), ("last", last)):
-            values = staggered(m, value, lanes, schedule.skew, name, reset=name == "valid")
-            m.d.comb += [getattr(out, name).eq(v) for out, v in zip(self.o, values, strict=True)]
         return m

@@ -18,6 +18,7 @@ from macsim.cycle.trace import Trace, clocks_to_trace
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID, Traffic
 from macsim.cycle.vector import Run
 from macsim.cycle.vector_step import Bench
+from macsim.cycle.walk import walker
 from macsim.fixed import Format
 from macsim.fixed.arrays import Codes
 from macsim.kernels.reductions import reduction
@@ -60,13 +61,14 @@ def _trace(schedule: SystolicSchedule, cells: dict[str, Format], start: int, tab
     return Trace(range(start, start + len(table)), signals)
 
 
-def _reset(machine: Machine) -> None:
+def _reset(machine: Machine, schedule: SystolicSchedule) -> None:
     """Clear every control register, and have the source and the sink start again."""
     r = machine.registers[0]
     kept = {name: r[name] for name in ("clock", "tick", "batches")}
     kept |= {"resets": r["resets"] + 1, "collecting": r["batches"]}
     for state in (machine.registers, machine.issued, machine.due, machine.outputs):
         state[:] = 0
+    machine.walk[:] = walker(schedule.walks)
     for name, value in kept.items():
         r[name] = value
 
@@ -140,7 +142,7 @@ def run_systolic(
         if pins:
             recorded.append(bench.pins[start % slice_clocks :][: r["clock"] - start].copy())
         if r["clock"] == after_reset:
-            _reset(machine)
+            _reset(machine, schedule)
             reset_array(cells, grid)
         if progress:
             progress(r["rows_received"] / len(rows))

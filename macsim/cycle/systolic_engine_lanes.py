@@ -7,6 +7,7 @@ from macsim.cycle.systolic_engine_state import Machine, Sizes
 from macsim.cycle.systolic_state import FIRST, LAST, LOAD, SWAP, Cells, Grid
 from macsim.cycle.systolic_step import Beat, clock, y_at
 from macsim.cycle.vector_defects import drained
+from macsim.cycle.walk import ADDRESS, FILL, advance, in_padding
 from macsim.kernels.jit import inline
 
 
@@ -23,9 +24,10 @@ def sequence(m: Machine, s: Sizes, g: Grid, r: Any) -> None:
     inputs = plan.last_inputs if last_fold else plan.inputs
     if r.beat < inputs:
         now.reading, now.used_from, now.used_to = 1, r.used_from, r.used_to
-        now.source = ((plan.reads if r.layer else r.half * s.inputs) + r.read_at) * s.lanes
+        address = (2 if r.layer else r.half) * s.inputs + m.walk[ADDRESS]
+        now.source = (s.fills_at + m.walk[FILL] if in_padding(m.walk) else address) * s.lanes
         now.target = r.gathering + r.beat
-        r.read_at += 1
+        advance(m.walk)
         r.reads_until = r.clock + 1 + (s.lanes - 1) * s.skew
         if r.layer == 0 and final and r.beat == inputs - 1:
             r.release_at, r.release_rows = r.reads_until - 1, r.used_to - r.used_from
@@ -43,7 +45,7 @@ def sequence(m: Machine, s: Sizes, g: Grid, r: Any) -> None:
     if r.beat == (plan.last_period if final else plan.period):
         r.beat, r.fold, r.gathering = 0, r.fold + 1, g.rows - r.gathering
         if last_fold:
-            r.fold, r.read_at, r.passes = 0, 0, r.passes + 1
+            r.fold, r.passes = 0, r.passes + 1
         if final:
             r.passes, r.layer = 0, r.layer + 1
             if r.layer == s.layers:
@@ -67,6 +69,15 @@ def read(m: Machine, s: Sizes, g: Grid, r: Any) -> None:
 
 
 @inline
+def _next_run(runs: Any, layers: int, layer: int, visit: int) -> tuple[int, int, int]:
+    """The place, layer and visit that follow the end of a run."""
+    visit += 1
+    if visit == runs[layer].visits:
+        layer, visit = 0 if layer == layers - 1 else layer + 1, 0
+    return runs[layer].start, layer, visit
+
+
+@inline
 def feed(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
     """Clock the array, on what was fetched in the clock before."""
     fetched, beat = m.issued[r.clock - 1 & s.mask], m.issued[r.clock - 1 - s.lead & s.mask]
@@ -84,11 +95,13 @@ def feed(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
     clock(a, g, r.tick, ports, m.operands, m.operands, m.biases)
     r.tick += 1
     r.weight_at += g.rows * (beat.rows != 0) if g.swapped else g.columns * fetched.reading
-    if s.weights_at + r.weight_at == s.weights_end:
-        r.weight_at = 0
+    if r.weight_at == m.weight_runs[r.weight_layer].end:
+        following = _next_run(m.weight_runs, s.layers, r.weight_layer, r.weight_visit)
+        r.weight_at, r.weight_layer, r.weight_visit = following
     r.bias_at += s.burst * beat.next_bias
-    if r.bias_at == s.bias_size:
-        r.bias_at = 0
+    if r.bias_at == m.bias_runs[r.bias_layer].end:
+        following = _next_run(m.bias_runs, s.layers, r.bias_layer, r.bias_visit)
+        r.bias_at, r.bias_layer, r.bias_visit = following
 
 
 @inline
@@ -101,20 +114,23 @@ def collect(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
     leaves, left = r.clock + s.skew + s.output_latency, plan.neurons - r.y_neuron
     neurons = min(s.burst if s.skew else 1, left)
     at = after = s.table_start + r.table_at
+    given = False
     for k in range(neurons if s.skew else s.lanes * (left > 0)):
         total = a.pool[y + k] + 0
         if s.damaged:
             total = drained(m, r.y_layer, total)  # type: ignore[arg-type]
-        code, after, _ = finish(m.table, after if s.skew else at, total, 0)
         lane = r.y_place if s.skew else k
+        code, after, given = finish(m.table, after if s.skew else at, total, lane)
         m.finished[(leaves + k * s.skew & s.mask) * s.lanes + lane] = code
 
     final = r.y_layer == s.layers - 1
-    if r.y_place == 0 or not s.skew:
-        address = plan.writes + r.y_neuron + final * r.result_half * s.results
+    if given and (r.y_place == 0 or not s.skew):
+        start = plan.writes + final * r.result_half * s.results
         for k in range(neurons):
             due = m.due[leaves + k & s.mask]
-            due.address, due.ends = (address + k) * s.lanes, final and k == left - 1
+            due.address = (start + r.y_output) * s.lanes
+            r.y_output += 1
+            due.ends = final and r.y_output == plan.outputs
         r.writes_until = leaves + s.burst + s.lanes
     r.y_place += 1
     pass_ends = r.y_place == (s.lanes if s.skew else s.burst)
@@ -124,7 +140,9 @@ def collect(a: Cells, g: Grid, m: Machine, s: Sizes, r: Any) -> None:
     if pass_ends:
         r.y_place = 0
         if r.y_neuron == plan.neurons:
-            r.y_neuron, r.y_layer = 0, 0 if final else r.y_layer + 1
+            r.y_neuron, r.y_sweep = 0, r.y_sweep + 1
+        if r.y_sweep == plan.sweeps:
+            r.y_sweep, r.y_output, r.y_layer = 0, 0, 0 if final else r.y_layer + 1
             r.result_half ^= final
 
 

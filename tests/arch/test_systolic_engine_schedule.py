@@ -6,6 +6,7 @@ import pytest
 from macsim import MacsimError
 from macsim.arch import SystolicSchedule, VectorSchedule, schedule_for
 from macsim.arch.batches import BatchFlow
+from tests.convolutions import Maps
 from tests.networks import CHAINS, Chain, network
 
 FLOWS = ("os", "ws", "is")
@@ -70,3 +71,18 @@ def test_the_memory_holds_each_weight_once(flow):
     stored = SystolicSchedule(net, f"systolic:5x7:{flow}").weights
     weights = np.concatenate([layer.dense.weights.ravel() for layer in net.layers])
     assert sorted(stored[stored != 0]) == sorted(weights[weights != 0])
+
+
+@pytest.mark.parametrize(("flow", "share"), [("os", 1), ("ws", 4 / 6), ("is", 1)])
+def test_folds_overlap_from_one_position_to_the_next(flow, share):
+    net = Maps((16, 16), 8, "s4.0").conv(16, kernel=3, padding=1, groups=2).network()
+    schedule = SystolicSchedule(net, f"systolic:4x4:{flow}")
+    assert schedule.timing(10**6).utilization == pytest.approx(share, abs=1e-3)
+    assert schedule.weights.size == net.layers[0].dense.weights.size
+
+
+def test_the_banks_hold_only_pooled_maps_that_are_alive_together():
+    maps = Maps((8, 8), 1, "u4.0").conv(4).requantize("u4.0").pool("max", kernel=2, stride=2)
+    for filters in (1, 2, 3):
+        maps.conv(filters).requantize("u4.0")
+    assert SystolicSchedule(maps.dense(2).network(), "systolic:2x2:os").activation_words == 16 * 5

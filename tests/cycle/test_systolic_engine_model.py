@@ -7,6 +7,7 @@ from macsim.arch.defects import Defects
 from macsim.cycle import Traffic, run_engine
 from macsim.cycle.traffic import M_READY, S_READY, S_VALID
 from macsim.network import golden
+from tests.convolutions import CONVOLUTIONS, random_convolution
 from tests.networks import Chain, network, rows_for
 
 FLOWS = ("os", "ws", "is")
@@ -109,3 +110,32 @@ def test_a_users_multiplier_makes_every_product(flow):
     defects = Defects.of(lambda x, w: x * w | 1)
     run = run_engine(schedule_for(net, f"systolic:3x2:{flow}"), codes, defects=defects)
     assert np.array_equal(run.codes, (codes[:, :, None] * dense.weights | 1).sum(1) + dense.bias)
+
+
+def check_convolution(net, arch, seed):
+    schedule = schedule_for(net, f"systolic:{arch}")
+    codes = rows_for(net, 3 * schedule.batch + 1)
+    expected = golden.run(net, codes)
+    for rows in (1, len(codes)):
+        run = run_engine(schedule, codes[:rows])
+        assert np.array_equal(run.codes, expected[:rows]), arch
+        assert run.timing == schedule.timing(rows), arch
+    assert sum(layer.macs for layer in run.timing.layers) == len(codes) * net.macs
+    resets = np.random.default_rng(seed).integers(0, 3 * schedule.latency, 3).tolist()
+    run = run_engine(schedule, codes, Traffic.random(seed, schedule.latency, tuple(resets)))
+    assert np.array_equal(run.codes, expected), arch
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_convolutions_equal_the_golden_model_and_the_closed_form(name, flow):
+    net = CONVOLUTIONS[name]().network()
+    for seed, shape in enumerate(("1x1", "3x2", "2x5", "16x16")):
+        check_convolution(net, f"{shape}:{flow}", seed)
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_convolutions_of_any_geometry(rng, flow):
+    for seed in range(40):
+        rows, columns, stages = *rng.integers(1, 7, 2), rng.integers(0, 3)
+        check_convolution(random_convolution(seed), f"{rows}x{columns}:{flow}:p{stages}", seed)

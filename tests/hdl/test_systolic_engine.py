@@ -17,6 +17,7 @@ from macsim.hdl import AxiStream, SystolicEngine, engine, to_verilog
 from macsim.network import golden
 from tests.hdl.simulation import on_port, simulate
 from tests.hdl.test_verilog import cells
+from tests.convolutions import CONVOLUTIONS, random_convolution
 from tests.networks import Chain, network, rows_for
 
 FLOWS = ("os", "ws", "is")
@@ -59,6 +60,28 @@ def mismatches(design, codes, traffic):
     run = run_engine(design.schedule, codes, traffic, pins=True)
     vectors = design.vectors_of(Answers.of(design.network, codes, golden.apply), run)
     return AMARANTH.run(design, vectors, silent)[0]
+
+
+def small(net, arch, loadable=False):
+    """Mismatches in a batch and a row, under stalls and with a reset early in the first batch."""
+    design = design_for(net, f"systolic:{arch}", "top", loadable)
+    schedule = design.schedule
+    traffic = Traffic.random(0, 8, resets=(schedule.batch * net.inputs + schedule.latency // 3,))
+    return mismatches(design, rows_for(net, schedule.batch), traffic)
+
+
+@pytest.mark.parametrize(
+    ("name", "arch"),
+    [
+        ("planes", "2x3:os"),
+        ("separable", "3x2:ws"),
+        ("line", "3x2:is"),
+        ("binary", "2x3:os"),
+        ("pooled_first", "2x2:ws"),
+    ],
+)
+def test_convolutions_equal_both_models(name, arch):
+    assert small(CONVOLUTIONS[name]().network(), arch) == 0
 
 
 @pytest.mark.parametrize("flow", FLOWS)
