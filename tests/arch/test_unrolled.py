@@ -103,5 +103,5 @@ def test_counting_cycles_needs_no_search():
 def test_a_large_network_is_refused_with_an_architecture_that_would_do():
     weights = np.random.default_rng(0).integers(-128, 128, (1000, 1000))
     stage = MacStage(weights, None, ms.Mac("u8.0", "s8.0"))
-    with pytest.raises(ms.MacsimError, match=r"1,000,000 weights .* logic cells.* vector:64"):
+    with pytest.raises(ms.MacsimError, match=r"1,000,000 products .* logic cells.* vector:64"):
         schedule_for(IntegerNetwork(Encoding("u8.0", channels=1000), [stage]), "unrolled")
