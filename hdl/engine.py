@@ -13,19 +13,9 @@ from macsim.errors import MacsimError
 from macsim.hdl.codes import shape_of, to_port
 from macsim.hdl.loading import Loader
 from macsim.hdl.reduction import Reducer
-from macsim.network import IntegerNetwork
 
 MAX_MULTIPLIERS = 4096
 MAX_WEIGHT_BITS = 2**25
-
-
-def check_loadable(network: IntegerNetwork) -> None:
-    for layer in network.layers:
-        if layer.dense.patches:
-            raise MacsimError(
-                f"layer {layer.dense.name!r} is a convolution or a pool, and loadable hardware "
-                "takes only dense layers; build it with its weights fixed"
-            )
 
 
 class Engine(wiring.Component):

@@ -158,10 +158,12 @@ def _entries(table: Columns, stored: list[Value]) -> dict[str, Value]:
     return constants | dict(zip(table.stored, stored, strict=True))
 
 
-def read_table(m: Module, table: Columns, address: Value) -> dict[str, Value]:
+def read_table(
+    m: Module, table: Columns, address: Value, loader: Loader | None = None
+) -> dict[str, Value]:
     """Each column's entry at `address`, one clock later."""
     contents = table.contents
-    return _entries(table, read_words(m, contents, address) if contents else [])
+    return _entries(table, read_words(m, contents, address, loader) if contents else [])
 
 
 def read_ahead(

@@ -58,7 +58,7 @@ class SystolicEngine(Engine):
         schedule, flow = self.schedule, self.schedule.flow
         result = shape_of(covering(schedule.layers[-1].formats[-1:]))
         m.submodules.inputs = inputs = InputBanks(shape_of(schedule.network.input.format), flow)
-        m.submodules.sequencer = folds = FoldSequencer(schedule)
+        m.submodules.sequencer = folds = FoldSequencer(schedule, self.memories.fills, loader)
         m.submodules.grid = self.array
         m.d.sync += [self._sums.eq(self.array.y), self.summed.eq(self.array.y_valid)]
         m.submodules.results = results = ResultBanks(result, flow)

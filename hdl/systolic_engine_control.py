@@ -7,8 +7,10 @@ from amaranth.hdl import Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from macsim.arch.contents import Columns
 from macsim.arch.systolic_engine import SystolicSchedule
 from macsim.hdl.codes import shape_of
+from macsim.hdl.loading import Loader
 from macsim.hdl.pipeline import choose, index_signal
 from macsim.hdl.walk import Walker, read_padding
 
@@ -55,8 +57,8 @@ class FoldSequencer(wiring.Component):
     rule: Signal
     next_bias: Signal
 
-    def __init__(self, schedule: SystolicSchedule) -> None:
-        self._schedule = schedule
+    def __init__(self, schedule: SystolicSchedule, fills: Columns, loader: Loader | None) -> None:
+        self._schedule, self._fills, self._loader = schedule, fills, loader
         flags = "free reading from_input padding release opening first last next_bias".split()  # noqa: SIM905
         super().__init__(
             {
@@ -117,7 +119,7 @@ class FoldSequencer(wiring.Component):
             walker.advance.eq(self.reading),
             self.address.eq(Mux(self.from_input, inputs, 0) + walker.address),
         ]
-        if fetched := read_padding(m, walker):
+        if fetched := read_padding(m, walker, self._fills, self._loader):
             m.d.comb += [self.padding.eq(fetched[0]), self.fill.eq(fetched[1][0])]
 
     def elaborate(self, platform: object) -> Module:

@@ -18,7 +18,7 @@ from macsim.arch.datapath import covering
 from macsim.arch.fitting import widened
 from macsim.hdl.buffers import InputPages, InputRing, SkidBuffer
 from macsim.hdl.codes import from_port, shape_of
-from macsim.hdl.engine import Engine, check_loadable
+from macsim.hdl.engine import Engine
 from macsim.hdl.loading import Loader
 from macsim.hdl.mac import accumulate
 from macsim.hdl.memories import ram
@@ -49,8 +49,6 @@ class VectorEngine(Engine):
     def __init__(
         self, network: IntegerNetwork, arch: Vector | str = DEFAULT_ARCH, loadable: bool = False
     ) -> None:
-        if loadable:
-            check_loadable(network)
         self.schedule = schedule = VectorSchedule(widened(network) if loadable else network, arch)
         weights = (
             sum(walk.folds * walk.beats for walk in schedule.walks) * schedule.arch.multipliers
@@ -84,7 +82,7 @@ class VectorEngine(Engine):
             hidden = self._activations(core, beat.address, result)
             from_input = register(core, sequencer.from_input, "from_input")
             x = [Mux(from_input, *pair) for pair in zip(x, hidden, strict=True)]
-        self._lanes(core, sequencer, self._operands(core, beat, x), loader)
+        self._lanes(core, sequencer, self._operands(core, beat, x, loader), loader)
 
         neurons = self._drain(core, sequencer)
         for number, unit in enumerate(schedule.units):
@@ -119,13 +117,15 @@ class VectorEngine(Engine):
         ]
         return [from_port(code, schedule.network.input.format) for code in held.word]
 
-    def _operands(self, m: Module, beat: Walker, word: list[Value]) -> list[Value]:
+    def _operands(
+        self, m: Module, beat: Walker, word: list[Value], loader: Loader | None
+    ) -> list[Value]:
         """A beat's codes, from its word or its fill. Those past its `take` meet weights of 0."""
         x, width = list(word), len(word)
         if takes := [walk.take for walk in beat.walks if walk.take < width]:
             element = register(m, beat.element, "fetched_element")
             x[: max(takes)] = [choose(element, word[k:] + word[:k]) for k in range(max(takes))]
-        if fetched := read_padding(m, beat):
+        if fetched := read_padding(m, beat, self.memories.fills, loader):
             padding, fills = fetched
             x = [Mux(padding, *pair) for pair in zip(fills, x, strict=True)]
         return x

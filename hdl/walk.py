@@ -11,6 +11,7 @@ from amaranth.lib.wiring import In, Out
 
 from macsim.arch.contents import Columns
 from macsim.arch.walk import FOLD, LOOPS, Place, Walk, fill_table, leap
+from macsim.hdl.loading import Loader
 from macsim.hdl.pipeline import choose, index_signal, register, wire
 from macsim.hdl.rom import read_table
 
@@ -207,11 +208,11 @@ class Walker(wiring.Component):
         m.d.comb += self.padding.eq(flags[-1])
 
 
-def read_padding(m: Module, walker: Walker) -> tuple[Value, list[Value]] | None:
+def read_padding(
+    m: Module, walker: Walker, table: Columns, loader: Loader | None
+) -> tuple[Value, list[Value]] | None:
     """A clock after each beat, whether it is padding and its fill codes. None if no beat is."""
-    table = fill_table(walker.walks)
-    if not len(table):
+    if not table.spans:
         return None
-    columns = Columns.exact("fills", {f"fill{k}": one for k, one in enumerate(table.T.tolist())})
-    fills = read_table(m, columns, walker.fill)
+    fills = read_table(m, table, walker.fill, loader)
     return register(m, walker.padding, "fetched_padding"), list(fills.values())

@@ -121,8 +121,6 @@ def _dense(built: MacStage, wide: MacStage, stage: MacStage) -> MacStage:
         shapes = (" x ".join(map(str, one.weights.shape)) for one in (stage, built))
         raise MacsimError("it is {}, not {}".format(*shapes))
     _same_windows("convolution", built.patches, stage.patches)
-    if stage.fill is not None and built.fill is not None and (stage.fill != built.fill).any():
-        raise MacsimError("its padding holds other codes, since its input has other zero points")
     if arithmetic(stage.mac) != arithmetic(built.mac):
         raise MacsimError(f"its sums {arithmetic(stage.mac)}, but those {arithmetic(built.mac)}")
     try:

@@ -34,7 +34,6 @@ from macsim.flow.image import IMAGE_FILE, after_loading
 from macsim.flow.replay import stream_checks
 from macsim.flow.vectors import FIELD_BYTES, Answers, Vectors, Words
 from macsim.hdl import AxiStream, SystolicEngine, VectorEngine
-from macsim.hdl.engine import check_loadable
 from macsim.hdl.verilog import check_name, start_verilog
 from macsim.network import IntegerNetwork
 
@@ -280,8 +279,6 @@ def design_for(
 ) -> "StreamDesign | UnrolledDesign":
     """`network` on any architecture. If `loadable`, its weights come at run time."""
     unit = loadable_arch(arch) if loadable else parse_arch(arch)
-    if loadable:
-        check_loadable(network)
     if isinstance(unit, Unrolled):
         from macsim.flow.unrolled_design import unrolled_design
 

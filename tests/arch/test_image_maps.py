@@ -3,7 +3,9 @@ import pytest
 
 from macsim import MacsimError
 from macsim.arch.fitting import fitted, widened
-from macsim.network import golden
+from macsim.arch.loading import image
+from macsim.fixed import Encoding, Mac
+from macsim.network import IntegerNetwork, MacStage, Patches, golden
 from tests.convolutions import Maps
 from tests.networks import rows_for
 from tests.visits import CASES, network_of
@@ -52,3 +54,22 @@ def test_a_dense_layer_does_not_stand_in_for_a_convolution():
     built, other = Maps((2, 2), 1, "u4.0").conv(3, kernel=2), Maps((2, 2), 1, "u4.0").dense(3)
     with pytest.raises(MacsimError, match="it is dense, not a convolution"):
         fitted(built.network(), other.network())
+
+
+def padded(fill):
+    patches, mac = Patches(2, 2, kernel=2, padding=1), Mac("u4.0", "s4.0")
+    stage = MacStage(np.ones((8, 1), int), 0, mac, name="edge", patches=patches, fill=fill)
+    return IntegerNetwork(Encoding("u4.0", channels=8), [stage])
+
+
+@pytest.mark.parametrize(
+    ("built", "fill", "tail"), [(0, 9, [9]), ([1, 2], 9, [9, 9]), ([1, 2], [7, 3], [7, 3])]
+)
+def test_an_image_ends_with_the_codes_of_the_padding(built, fill, tail):
+    own, other = (image(padded(built), padded(one), "vector:1") for one in (built, fill))
+    assert other == own[: -len(tail)] + bytes(tail)
+
+
+def test_one_code_of_padding_cannot_become_several():
+    with pytest.raises(MacsimError, match=r"'edge' .* channels have different zero points"):
+        image(padded(5), padded([7, 3]), "vector:1")

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from macsim import MacsimError
 from macsim.arch import VectorSchedule
 from macsim.cycle import Traffic
 from macsim.cycle.vector import run_vector
@@ -83,8 +82,3 @@ def test_a_row_that_is_mostly_skipped_still_takes_a_clock_a_beat():
     schedule = VectorSchedule(Maps((6, 6), 1, "s4.0").conv(1, stride=3).network(), "vector:1")
     assert schedule.cycles_per_row == 36
     assert run_vector(schedule, rows_for(schedule.network, 6)).timing == schedule.timing(6)
-
-
-def test_loadable_hardware_refuses_a_convolution_by_name():
-    with pytest.raises(MacsimError, match="layer 'conv0' is a convolution"):
-        design_for(CONVOLUTIONS["lenet"]().network(), "vector:4", "macsim_top", loadable=True)

@@ -11,6 +11,7 @@ from macsim.flow.simulators import SIMULATORS
 from macsim.flow.stimulus import extreme_rows, tie_rows
 from macsim.flow.vectors import Answers
 from macsim.network import golden
+from tests.convolutions import Maps
 from tests.networks import Chain, rows_for
 
 FAMILIES = {
@@ -31,6 +32,15 @@ FAMILIES = {
         .argmax()
     ),
     "smooth": lambda s: Chain(s, 6, "u8.0").dense(5).squash("tanh", 8).dense(4).softmax(8),
+    "maps": lambda s: (
+        Maps((4, 3), 2, "u4.0", s)
+        .conv(4, kernel=2, padding=1)
+        .pool("max", kernel=2, stride=2, padding=(0, 0, 1, 0))
+        .requantize("u4.0")
+        .pool("sum", kernel=(2, 1))
+        .conv(2, groups=2, kernel=(1, 2), padding=(0, 1))
+        .transpose()
+    ),
 }
 
 
@@ -57,6 +67,9 @@ def mismatches(built, network, arch, simulator, loaded=None):
         ("bipolar", "vector:2x4", "icarus"),
         ("bipolar", "systolic:2x2:is", "icarus"),
         ("smooth", "vector:2", "icarus"),
+        ("maps", "vector:3", "icarus"),
+        ("maps", "vector:2x4", "icarus"),
+        ("maps", "systolic:2x3:ws", "icarus"),
     ],
 )
 def test_a_second_network_runs_on_the_firsts_hardware(tool, family, arch, simulator):

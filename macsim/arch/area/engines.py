@@ -1,5 +1,6 @@
 """The vector and systolic engines, part by part, as `macsim.hdl` builds them."""
 
+import itertools
 from collections import defaultdict
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ from macsim.arch.area.dsps import blocks_for
 from macsim.arch.area.memories import banked_rom, loaded, ram, rom
 from macsim.arch.area.multipliers import SELECTED_BITS, product
 from macsim.arch.area.output import output_unit, reducer
+from macsim.arch.area.walks import rereading, walker
 from macsim.arch.contents import Span
 from macsim.arch.datapath import Datapath, covering
 from macsim.arch.devices import Device
@@ -38,13 +40,17 @@ def _hidden_bits(schedule: VectorSchedule | SystolicSchedule) -> int:
     return covering(hidden).bits if hidden else 0
 
 
+def _has_maps(schedule: VectorSchedule | SystolicSchedule) -> bool:
+    return any(layer.dense.patches for layer in schedule.layers)
+
+
 def _live_lanes(schedule: VectorSchedule, device: Device, bits: int) -> int:
     """A lane that never gets a neuron has only zeros, so it goes, unless it has DSP blocks."""
     narrow, wide = sorted((schedule.datapath.x.bits, schedule.datapath.w.bits))
     each = blocks_for(wide, narrow, bits, device.family) * (narrow > SELECTED_BITS)
     served = device.resources.dsps // (each * schedule.arch.width) if each else 0
     lanes = schedule.arch.lanes
-    idle = max(lanes - max(layer.neurons for layer in schedule.layers), 0)
+    idle = max(lanes - max(walk.filters for walk in schedule.walks), 0)
     return lanes - round(idle * max(1 - served / lanes, 0))
 
 
@@ -55,21 +61,25 @@ def _vector(
     x, w, acc = datapath.x.bits, datapath.w.bits, datapath.acc.bits
     buffers, control = parts["buffers"], parts["control"]
     ram(buffers, schedule.input_words, arch.width * schedule.network.input.format.bits)
-    buffers.counters(*[schedule.input_words] * 3, 8)
+    if schedule.whole_rows:
+        buffers.counters(schedule.input_beats, 2**5)
+    else:
+        buffers.counters(*[schedule.input_words] * 3, 8)
     if hidden := _hidden_bits(schedule):
         ram(buffers, schedule.activation_words, arch.width * hidden, arch.width)
         buffers.counters(schedule.activation_words)
         buffers.add("gates", 2 * arch.width, arch.width)
     buffers.add("gates" if hidden else "lone", arch.width * x, arch.width * x)
-    control.counters(
-        max(plan.beats for plan in plans),
-        max(plan.folds for plan in plans),
-        max(max(plan.lead, plan.gap) for plan in plans) + 1,
-        schedule.activation_words,
-        len(plans),
-        arch.lanes,
-        2**9,
-    )
+    control.counters(max(max(plan.lead, plan.gap) for plan in plans) + 1, arch.lanes, 2**9)
+    if _has_maps(schedule):
+        words = max(schedule.activation_words, schedule.input_beats * schedule.whole_rows)
+        walker(parts["addresses"], schedule.walks, words, arch.width)
+        narrow = {walk.take for walk in schedule.walks} - {arch.width}
+        buffers.add("selectors", x * sum(arch.width - take for take in narrow))
+        buffers.add("gates", x * arch.width * any(walk.fills for walk in schedule.walks))
+    else:
+        beats, folds = max(plan.beats for plan in plans), max(plan.folds for plan in plans)
+        control.counters(beats, folds, schedule.activation_words, len(plans))
     control.registers(5 + index_bits(len(plans)), datapath.latency)
 
     terms = Span.covering(Span(*one.dense.mac.product_range) for one in schedule.layers)
@@ -153,9 +163,17 @@ def _systolic(parts: Parts, schedule: SystolicSchedule, biases: float) -> None:
         max(max(plan.period, plan.last_period) for plan in plans),
         max(plan.folds for plan in plans),
         max(plan.passes for plan in plans),
-        max(plan.folds * plan.inputs for plan in plans) + 1,
-        *(neurons, neurons, len(plans), len(plans), schedule.burst),
+        max(plan.sweeps for plan in plans),
+        max(plan.outputs for plan in plans),
+        *(neurons, len(plans), len(plans), schedule.burst),
     )
+    if _has_maps(schedule):
+        walker(parts["addresses"], schedule.walks, read, 1)
+        if any(walk.fills for walk in schedule.walks):
+            buffers.add("gates", lanes * x / 2)
+            control.registers(schedule.skew * (lanes - 1))
+    else:
+        control.counters(max(plan.folds * plan.inputs for plan in plans) + 1)
     for count in (read, read, write, write):
         control.adder(index_bits(count), held=False)
     control.add("comparators", 3 * index_bits(max(plan.period for plan in plans)))
@@ -175,7 +193,8 @@ def engine_parts(
     parts: Parts = defaultdict(lambda: Bill(device))
     memories, reduction = Memories.of(schedule, loadable), schedule.reduction
     head, weights = type(reduction).__name__.lower(), memories.weights.memories
-    homes = {one.name: "weights" for one in weights} | {"biases": "biases", "softmax": head}
+    homes = {one.name: "weights" for one in weights}
+    homes |= {"biases": "biases", "softmax": head, "fills": "addresses"}
     stored = [(parts[homes.get(one.name, "output stage")], one) for one in memories.all]
     if loadable:
         loaded(stored, device)
@@ -187,6 +206,11 @@ def engine_parts(
     for one in weights[1:]:
         parts["weights"].add("selectors", len(one.fields) * schedule.datapath.w.bits)
     parts["biases"].counters(memories.biases.depth if shares["biases"] else 0)
+    for home, one in enumerate(weights):
+        own = itertools.compress(schedule.walks, (k == home for k in memories.weights.homes))
+        rereading(parts["weights"], list(own), one.depth)
+    if shares["biases"]:
+        rereading(parts["biases"], schedule.walks, memories.biases.depth)
 
     if isinstance(schedule, VectorSchedule):
         share = max(shares[one.name] for one in weights)
