@@ -6,13 +6,19 @@
 Short rows get short vectors, so none needs a mask, which AVX2 lacks for bytes. Narrow rows are
 taken a column of vectors at a time, with its constants in registers.
 A step of one channel, whose rows lie end to end, runs its vectors down the rows instead.
+On a map, whose channels go round, each run of a few pixels is taken as a row.
 """
+
+import math
+from dataclasses import replace
+from typing import Any
 
 from macsim.kernels import processor
 from macsim.kernels.step import Block, Constant, Op, Place, Step
 from macsim.kernels.vectors import Lane, Pointer, Value
 
 _NARROW_BYTES = 512
+_SMALL_MAP_BYTES = 2**15
 
 
 def elementwise(ops: list[Op], source: Lane, target: Lane, channels: int | None) -> Step:
@@ -28,10 +34,38 @@ def elementwise(ops: list[Op], source: Lane, target: Lane, channels: int | None)
     sizes = {"ops": ops, "source": source, "target": target}
     if channels is None:
         return Step(Op(_flat, **sizes, count=count), 1, target, (len(ops) + 1) / count)
-    count = min(count, 1 << max(channels, 1).bit_length() - 1)
-    down = channels * source.size <= _NARROW_BYTES
-    loop = Op(_rows, **sizes, count=count, channels=Constant(channels), down=down)
+    run = _run_length(ops, channels, count)
+    count = min(count, 1 << max(run, 1).bit_length() - 1)
+    down = run * source.size <= _NARROW_BYTES
+    if run == channels:
+        loop = Op(_rows, **sizes, count=count, channels=Constant(channels), down=down)
+    else:
+        down = run == count or (down and channels * source.size <= _SMALL_MAP_BYTES)
+        runs = Constant(channels // run)
+        loop = Op(_maps, **sizes, count=count, channels=Constant(run), down=down, runs=runs)
+    loop = loop.replace(lambda constant: constant.repeated(run))
     return Step(loop, channels, target, cost=-(-channels // count) * (len(ops) + 1))
+
+
+def _run_length(ops: list[Op], elements: int, count: int) -> int:
+    """A short divisor of the row after which all constants repeat, and which suits the vectors."""
+    items = (item for op in ops for item in op.arguments.values())
+    periods = [item.channels for item in items if isinstance(item, Constant) and item.channels]
+    if not periods:
+        return elements
+    period = math.lcm(*periods)
+    runs = (run for run in range(period, elements, period) if elements % run == 0)
+    return next((run for run in runs if run % count == 0 or run >= 4 * count), elements)
+
+
+def _maps(
+    block: Block, source: Lane, target: Lane, channels: Value, runs: Value, **rest: Any
+) -> None:
+    strides = channels * source.size, channels * target.size
+    with block.each_row() as (inputs, outputs):
+        one = replace(block, source=inputs, target=outputs, rows=runs)
+        one = replace(one, source_stride=strides[0], target_stride=strides[1])
+        _rows(one, source=source, target=target, channels=channels, **rest)
 
 
 def _flat(block: Block, ops: list[Op], source: Lane, target: Lane, count: int) -> None:

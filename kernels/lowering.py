@@ -149,7 +149,8 @@ def encode(encoding: Encoding, source: np.dtype[Any]) -> list[Op]:
     real, epsilon = (F32, 2.0**-23) if single else (F64, 2.0**-52)
     quotient = Op(
         do.nearest_quotient,
-        divisor=Constant(step[None], F64),  # With two axes, it is loaded only when it is needed.
+        # With two axes, it is loaded only when it is needed.
+        divisor=Constant(step[None], F64, by_channel=True),
         inverse=Constant(1 / step, real),
         low=Constant(low - zero, real),
         high=Constant(high - zero, real),
@@ -238,12 +239,8 @@ def _thresholds(stage: Thresholds, low: int, high: int) -> list[Op]:
     # Thresholds beyond the input's range act as those at its edge do, which fit a narrower lane.
     levels = stage.thresholds.T.clip(min(low, I64.max), min(high + 1, I64.max))
     lane = Lane.holding(low, high, *_ends(levels))
-    count, channels = levels.shape
-    table = {
-        "table": Constant(levels, lane),
-        "count": Constant(count),
-        "channels": Constant(channels),
-    }
+    count = len(levels)
+    table = {"table": Constant(levels, lane, by_channel=True), "count": Constant(count)}
     if count <= _MOST_THRESHOLDS_TRIED:
         reached = Op(do.count_reached, **table)
     else:

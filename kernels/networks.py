@@ -1,5 +1,6 @@
 """Whole integer networks as one program, and their encodings and stages one at a time."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -9,14 +10,24 @@ from numpy.typing import ArrayLike
 from macsim.fixed import Encoding
 from macsim.fixed.arrays import Codes, Values, finite, integers, numbers
 from macsim.kernels import lowering
+from macsim.kernels.chains import lowered
+from macsim.kernels.convolutions import convolution
+from macsim.kernels.maps import pooling
 from macsim.kernels.pool import check_threads
 from macsim.kernels.products import matmul
 from macsim.kernels.program import Product, Program
 from macsim.kernels.reductions import reduction
 from macsim.kernels.step import Op
-from macsim.kernels.strategy import Chooser, Strategy
+from macsim.kernels.strategy import result_lane
 from macsim.kernels.vectors import Lane
-from macsim.network import ChannelStage, IntegerNetwork, MacStage, Pool, Reduction, Stage
+from macsim.network import (
+    ChannelStage,
+    IntegerNetwork,
+    MacStage,
+    Pool,
+    Reduction,
+    Stage,
+)
 from macsim.network.interface import as_rows, count_rows
 
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
@@ -32,39 +43,31 @@ def encode(encoding: Encoding, values: ArrayLike) -> Codes:
 
 
 def apply(stage: Stage, codes: ArrayLike) -> Codes:
-    """One stage's output for `codes[rows][channels]`: as `matmul` gives it, or else as int64."""
+    """One stage's output for `codes[rows][elements]`: as `matmul` gives it, or else as int64."""
     x = integers(codes, "x")
-    if isinstance(stage, ChannelStage) and x.ndim == 2 and x.shape[1] > stage.inputs:
-        if x.shape[1] % stage.inputs == 0:
-            return apply(stage, x.reshape(-1, stage.inputs)).reshape(x.shape)
-    x = as_rows(x, stage.inputs)
-    if isinstance(stage, Pool):
-        fill = 0 if stage.reduce == "sum" else np.iinfo(np.int64).min
-        under = stage.patches.gather(x.astype(np.int64), fill)
-        pooled = under.sum(axis=2) if stage.reduce == "sum" else under.max(axis=2)
-        return pooled.reshape(len(x), stage.patches.positions * stage.patches.channels)
-    if isinstance(stage, MacStage) and stage.patches:
-        from dataclasses import replace
-
-        from macsim.fixed import Format
-
-        mac = stage.mac
-        mac.x.check(x, "x")
-        if mac.x.bipolar:
-            mac = replace(mac, x=Format(2, mac.x.frac))
-        each, parts = stage.output.channels // stage.groups, []
-        for g, part in enumerate(
-            stage.patches.grouped(x.astype(np.int64), stage.groups, stage.fill)
-        ):
-            own = slice(g * each, (g + 1) * each)
-            parts.append(matmul(part, stage.weights[:, own], mac, stage.bias[own]))
-        return np.hstack(parts).reshape(len(x), stage.positions * stage.output.channels)
+    on_map = isinstance(stage, ChannelStage) and x.ndim == 2 and x.shape[1] % stage.inputs == 0
+    x = x if on_map and x.shape[1] else as_rows(x, stage.inputs)
+    parts: list[Op | Product]
+    target, explain = _INT64, None
     if isinstance(stage, MacStage):
-        return matmul(x, stage.weights, stage.mac, stage.bias)
-    if isinstance(stage, Reduction):
-        return Program([reduction(stage)], x.dtype, stage.inputs, _INT64)(x, len(x))
-    ops = lowering.channel_stage(stage, int(x.min(initial=0)), int(x.max(initial=0)))
-    return Program(ops, x.dtype, stage.inputs, _INT64)(x, len(x))
+        if stage.patches is None:
+            return matmul(x, stage.weights, stage.mac, stage.bias)
+        parts = [*lowering.check_codes(stage.mac.x, Lane.of(x.dtype)), convolution(stage)[1]]
+        target, explain = (
+            result_lane(stage.output.format).dtype,
+            partial(stage.mac.x.check, name="x"),
+        )
+    elif isinstance(stage, Pool):
+        parts = [pooling(stage, Lane.of(x.dtype))]
+    elif isinstance(stage, Reduction):
+        parts = [reduction(stage)]
+    else:
+        parts = [*lowering.channel_stage(stage, int(x.min(initial=0)), int(x.max(initial=0)))]
+    return Program(parts, x.dtype, x.shape[1], target, explain, maps=_on_maps([stage]))(x, len(x))
+
+
+def _on_maps(stages: Iterable[Stage]) -> bool:
+    return any(isinstance(stage, MacStage | Pool) and stage.patches for stage in stages)
 
 
 class CompiledNetwork:
@@ -75,23 +78,9 @@ class CompiledNetwork:
 
     def __init__(self, network: IntegerNetwork, threads: int | None = None) -> None:
         check_threads(threads)
-        self.network, self._threads = network, threads
-        self.strategies: tuple[Strategy, ...] = ()
-        self._parts: list[Op | Product] = []
-        format = network.input.format
-        self._maps = any(getattr(stage, "patches", None) for stage in network.stages)
-        for stage in network.stages:
-            if isinstance(stage, Pool):
-                pass
-            elif isinstance(stage, MacStage):
-                choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
-                self.strategies += (choice.strategy,)
-                self._parts.append(choice.build())
-            elif isinstance(stage, Reduction):
-                self._parts.append(reduction(stage))
-            else:
-                self._parts += lowering.channel_stage(stage, format.min, format.max)
-            format = stage.output.format
+        self.network = network
+        self._parts, self.strategies = lowered(network)
+        self._program = partial(Program, threads=threads, maps=_on_maps(network.stages))
         self._inputs, self._row = network.inputs, (network.inputs,)
         self._on_codes: dict[np.dtype[Any], Program] = {}
         self._on_values: dict[np.dtype[Any], Program] = {}
@@ -99,19 +88,11 @@ class CompiledNetwork:
     def run_codes(self, codes: ArrayLike) -> Codes:
         """The output codes `[rows][outputs]`, as int64, for rows of input codes."""
         x = integers(codes, "x")
-        if self._maps:
-            x = as_rows(self.network.input.format.check(x, "x"), self._inputs)
-            pieces = []
-            for piece in np.array_split(x, len(x) // 64 + 1):
-                for stage in self.network.stages:
-                    piece = apply(stage, piece)
-                pieces.append(piece.astype(np.int64))
-            return np.concatenate(pieces)
         if (program := self._on_codes.get(x.dtype)) is None:
             format = self.network.input.format
             parts = [*lowering.check_codes(format, Lane.of(x.dtype)), *self._parts]
-            program = Program(
-                parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x"), self._threads
+            program = self._program(
+                parts, x.dtype, self._inputs, _INT64, partial(format.check, name="x")
             )
             self._on_codes[x.dtype] = program
         return program(x, count_rows(x, self._inputs))
@@ -126,16 +107,12 @@ class CompiledNetwork:
         ):
             return program(values, len(values))
         x = numbers(values, "x")
-        if self._maps:
-            return self.network.output.decode(self.run_codes(encode(self.network.input, x)))
         if (program := self._on_values.get(x.dtype)) is None:
             first, last = (
                 lowering.encode(self.network.input, x.dtype),
-                lowering.decode(self.network.output),
+                lowering.decode(self.network.stages[-1].output),
             )
             parts = [*first, *self._parts, *last]
-            program = Program(
-                parts, x.dtype, self._inputs, _FLOAT64, _explain_values, self._threads
-            )
+            program = self._program(parts, x.dtype, self._inputs, _FLOAT64, _explain_values)
             self._on_values[x.dtype] = program
         return program(x, count_rows(x, self._inputs))

@@ -132,20 +132,18 @@ def polynomial(
     return total >> dropped
 
 
-def count_reached(x: Value, place: Place, table: Array, count: Value, channels: Value) -> Value:
+def count_reached(x: Value, place: Place, table: Array, count: Value) -> Value:
     """How many of `table[count][channels]` are at most `x`, by trying each."""
-    x = x.to(table.lane)
+    x, channels = x.to(table.lane), table.channels
     reached = Variable(x.like(0))
     with x.writer.loop(0, count) as level:
         reached.set(reached.get() + (x >= table.load(level * channels + place.channel, x.count)))
     return reached.get()
 
 
-def search_reached(
-    x: Value, place: Place, table: Array, count: Value, channels: Value, halvings: Value
-) -> Value:
+def search_reached(x: Value, place: Place, table: Array, count: Value, halvings: Value) -> Value:
     """The same by binary search, which finds the count's `halvings` bits from the top."""
-    x = x.to(table.lane)
+    x, channels = x.to(table.lane), table.channels
     columns = x.writer.indices(x.count) + place.channel
     reached = Variable(columns.like(0))
     with x.writer.loop(0, halvings) as turn:

@@ -29,7 +29,7 @@ from macsim.kernels.instructions import (
 from macsim.kernels.packing import turn_depth
 from macsim.kernels.program import Product
 from macsim.kernels.step import LINE, Constant, Op, round_up
-from macsim.kernels.tiling import UNLIMITED, Plane, Tiling, tiled
+from macsim.kernels.tiling import UNLIMITED, Plane, Tiler, Tiling, tiled
 from macsim.kernels.vectors import I8, I16, I32, I64, U8, U16, Lane
 
 _MOST_TABLES = 256  # Their number then fits a byte, and all of them the nearest cache.
@@ -66,6 +66,7 @@ class Problem:
     spacing: int  #: between the values that the weights can have
     survey: Survey
     total: Lane
+    tiled: Tiler  #: makes the step, for plans that read x as it lies
 
     @property
     def xs(self) -> Span:
@@ -144,9 +145,8 @@ def _whole(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
     def build(tiling: Tiling, start: Codes) -> Product:
         before, start = _moved(problem, offset, instruction.x, start)
         whole_turns = len(problem.weights) % turn_depth(instruction, tiling.along) == 0
-        return Product(
-            before, instruction.x, [tiled(tiling, [problem.weights], start)], [], whole_turns
-        )
+        step = problem.tiled(tiling, [problem.weights], start)
+        return Product(before, instruction.x, [step], [], whole_turns)
 
     for along in (False, True):
         most = _most_turns(problem, instruction, products, along)
@@ -179,7 +179,7 @@ def _split(problem: Problem, instruction: Instruction) -> Iterator[Plan]:
             matrices.append((rest & (1 << bits[1]) - 1).astype(np.int16))
             rest = rest >> bits[1]
         steps = [operands.digits(depth, counts[0], bits[0])] if counts[0] > 1 else []
-        return Product(before, lane, [*steps, tiled(tiling, [*matrices, rest], start)], [])
+        return Product(before, lane, [*steps, problem.tiled(tiling, [*matrices, rest], start)], [])
 
     narrow = problem.x.bits <= 16 and problem.w.within(I16)
     if narrow and problem.xs.times(problem.w).copies_in(I32) > 2**10:

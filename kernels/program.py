@@ -22,6 +22,7 @@ _TILE_ROWS = 12  # Whole tiles of every height.
 _BLOCK_ROWS = 48  # Enough to pay for fetching the weights.
 _FLAT_BLOCK_ROWS = 2**15
 _SCRATCH_BYTES = 2**20  # Each half's limit, unless a single row needs more.
+_MAP_BYTES = 2**17
 _SLACK = 2 * LINE  # A step may read a vector that starts at the end of the last row.
 _ALIGNED_BYTES = 2**16  # A larger output starts on a cache line, so that no store straddles two.
 _COPY_BYTES = 2**22
@@ -41,6 +42,7 @@ class Product(NamedTuple):
     steps: list[Step]
     after: list[Op]
     in_place: bool = False  #: it reads nothing past a row, so it can read the caller's array
+    follows: bool = False  #: it can take the step before it as it is, with no copy between
 
 
 class Program:
@@ -48,6 +50,7 @@ class Program:
 
     Operations between two products share one step. `channels` is None for single elements.
     `explain` is called on input that a step refused, to raise the error that says why.
+    Rows that are `maps` go in smaller blocks, since each alone makes good use of the weights.
     """
 
     def __init__(
@@ -58,6 +61,7 @@ class Program:
         target: np.dtype[Any],
         explain: Callable[[NDArray[Any]], object] | None = None,
         threads: int | None = None,
+        maps: bool = False,
     ) -> None:
         self._threads = threads
         self._source, self._target, self._explain = _readable(source), target, explain
@@ -68,7 +72,7 @@ class Program:
         self._cost = sum(step.cost for step in self._steps)
         self._strides = [_padded(step.channels * step.lane.size) for step in self._steps[:-1]]
         self._widest = max(self._strides, default=LINE)
-        fitting = max(1, min(_BLOCK_ROWS, _SCRATCH_BYTES // self._widest))
+        fitting = max(1, min(_BLOCK_ROWS, (_MAP_BYTES if maps else _SCRATCH_BYTES) // self._widest))
         self._block = fitting - fitting % _TILE_ROWS or fitting
         if channels is None:
             self._block, self._widest = _FLAT_BLOCK_ROWS, 0
@@ -160,7 +164,8 @@ def _fuse(
         if isinstance(part, Op):
             ops.append(part)
             continue
-        if ops or part.before or lane != part.operand or steps or not part.in_place:
+        ready = part.follows if steps else part.in_place
+        if ops or part.before or lane != part.operand or not ready:
             steps.append(elementwise(ops + part.before, lane, part.operand, channels))
         steps += part.steps
         ops, lane, channels = list(part.after), steps[-1].lane, steps[-1].channels

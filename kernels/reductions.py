@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from macsim.kernels import lowering, processor
+from macsim.kernels.maps import transposing
 from macsim.kernels.program import Product
 from macsim.kernels.step import Block, Constant, Op, Place, Step
 from macsim.kernels.vectors import F64, I64, Pointer, Value, Variable
@@ -15,8 +16,8 @@ def reduction(stage: Reduction) -> Product:
     if isinstance(stage, Argmax):
         return Product([], I64, [Step(Op(_argmax, inputs=inputs), 1, I64, 2 * stage.inputs)], [])
     if isinstance(stage, Transpose):
-        loop = Op(_transpose, inputs=inputs, channels=Constant(stage.channels))
-        return Product([], I64, [Step(loop, stage.inputs, I64, stage.inputs)], [])
+        step = transposing(stage.inputs // stage.channels, stage.channels, I64)
+        return Product([], I64, [step], [])
     numbers = ("bits", "multiplier", "shift", "furthest", "guard", "weight_bits")
     loop = Op(
         _softmax,
@@ -43,17 +44,6 @@ def _first_largest(row: Pointer, inputs: Value) -> tuple[Value, Value]:
 def _argmax(block: Block, inputs: Value) -> None:
     with block.each_row() as (source, target):
         target.store(_first_largest(source, inputs)[1])
-
-
-def _transpose(block: Block, inputs: Value, channels: Value) -> None:
-    writer, pixels = block.writer, inputs // channels
-    with (
-        block.each_row() as (source, target),
-        writer.loop(0, channels) as channel,
-        writer.loop(0, pixels) as pixel,
-    ):
-        code = (source + (pixel * channels + channel) * I64.size).load(I64)
-        (target + (channel * pixels + pixel) * I64.size).store(code)
 
 
 def _softmax(

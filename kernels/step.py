@@ -6,6 +6,7 @@ only their types affect the code; all others are compiled in. A step's constants
     | slot 0 | slot 1 | ... | array | slack | array | slack | ...
       32 bytes each: a number,  each starts on a cache line, and the zeros after it
       or an array's offset      let a whole vector be read at its last element
+      and channels
 """
 
 from __future__ import annotations
@@ -44,12 +45,20 @@ def aligned_zeros(size: int) -> NDArray[np.uint8]:
 
 
 class Constant:
-    """A number for all channels, an array, or bytes in pieces. Integers wrap into the lane."""
+    """A number for all channels, an array, or bytes in pieces. Integers wrap into the lane.
+
+    An array with one axis has an entry for each of `channels`, as has the last axis of one that
+    is `by_channel`.
+    """
 
     def __init__(
-        self, data: float | NDArray[Any] | list[NDArray[np.uint8]], lane: Lane = I64
+        self,
+        data: float | NDArray[Any] | list[NDArray[np.uint8]],
+        lane: Lane = I64,
+        by_channel: bool = False,
     ) -> None:
         self.lane = self.stored = lane
+        self.channels = 0
         self.dimensions = data.ndim if isinstance(data, np.ndarray) else 0
         self.bytes: list[NDArray[np.uint8]] | bytes
         if isinstance(data, list):
@@ -57,10 +66,21 @@ class Constant:
         elif isinstance(data, np.ndarray):
             array = np.ascontiguousarray(data, lane.dtype if lane.bits <= 64 else None)
             self.stored, self.bytes = Lane.of(array.dtype), [array.reshape(-1).view(np.uint8)]
+            self.channels = array.shape[-1] if by_channel or data.ndim == 1 else 0
         elif lane.kind == "f":
             self.bytes = struct.pack("d" if lane.bits == 64 else "f", data)
         else:
             self.bytes = (int(data) % (1 << lane.bits)).to_bytes(lane.size, "little")
+
+    def repeated(self, channels: int) -> Constant:
+        """With its channels going round until there are this many."""
+        if self.channels in (0, channels):
+            return self
+        assert isinstance(self.bytes, list)
+        longer, lines = copy.copy(self), self.bytes[0].reshape(-1, self.channels * self.stored.size)
+        longer.bytes = [np.tile(lines, channels // self.channels).reshape(-1)]
+        longer.channels = channels
+        return longer
 
 
 @dataclass(frozen=True)
@@ -71,6 +91,7 @@ class Array:
     stored: Lane
     lane: Lane
     dimensions: int
+    channels: Value
 
     def load(self, index: Value, count: int) -> Value:
         return (self.start + index * self.stored.size).load(self.stored, count).to(self.lane)
@@ -206,9 +227,8 @@ class Step:
             slot = memory + next(slots)
             if not constant.dimensions:
                 return slot.load(constant.lane)
-            return Array(
-                memory + slot.load(I64), constant.stored, constant.lane, constant.dimensions
-            )
+            start, channels = memory + slot.load(I64), (slot + I64.size).load(I64)
+            return Array(start, constant.stored, constant.lane, constant.dimensions, channels)
 
         loop, refused = self._loop.replace(read), Variable(writer.number(0))
         block = Block(
@@ -238,7 +258,7 @@ def _lay_out(constants: list[Constant]) -> NDArray[np.uint8]:
         if isinstance(constant.bytes, bytes):
             slots.append(constant.bytes.ljust(_SLOT, b"\0"))
         else:
-            slots.append(end.to_bytes(_SLOT, "little"))
+            slots.append((end | constant.channels << 64).to_bytes(_SLOT, "little"))
             for piece in constant.bytes:
                 arrays.append((end, piece))
                 end += len(piece)

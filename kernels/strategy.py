@@ -14,7 +14,7 @@ from macsim.kernels import operations as do
 from macsim.kernels.plans import Plan, Problem, Span, plans
 from macsim.kernels.program import Product
 from macsim.kernels.step import Constant, Op
-from macsim.kernels.tiling import Tiling, tiled
+from macsim.kernels.tiling import Tiler, Tiling, tiled
 from macsim.kernels.vectors import F32, I16, I32, I64, Lane
 
 
@@ -68,9 +68,14 @@ class Choice:
 
 
 class Chooser:
-    """The kernels for checked `weights[inputs][neurons]` and `bias`."""
+    """The kernels for checked `weights[inputs][neurons]` and `bias`.
 
-    def __init__(self, weights: Codes, mac: Mac, bias: Codes) -> None:
+    A `tiler` makes the step in place of `tiled`, and is given only plain tilings.
+    """
+
+    def __init__(self, weights: Codes, mac: Mac, bias: Codes, tiler: Tiler | None = None) -> None:
+        self._tiled: Tiler = tiler or tiled
+        self._only_plain = tiler is not None
         self._weights, self._mac, self._bias = weights, mac, bias
         self._survey = Survey.of(weights)
         self.accumulator = mac.accumulator(self._survey, bias)
@@ -124,9 +129,13 @@ class Chooser:
                     *lowering.fit(accumulator, "wrap", target),
                 ],
             )
-        problem = Problem(mac.x, self._weights, self._span, mac.w.spacing, survey, total)
+        problem = Problem(
+            mac.x, self._weights, self._span, mac.w.spacing, survey, total, self._tiled
+        )
         ranges = f"x is {mac.x}, the weights lie in {self._span.low}..{self._span.high}"
         for plan in plans(problem):
+            if self._only_plain and not plan.tiling.plain:
+                continue
 
             def build(plan: Plan = plan) -> Product:
                 return plan.build(start)._replace(after=after)
@@ -164,7 +173,7 @@ class Chooser:
         )
 
         def build(start: Codes) -> Product:
-            return Product([], operands, [tiled(tiling, [weights], start)], [])
+            return Product([], operands, [self._tiled(tiling, [weights], start)], [])
 
         plan = Plan("stepwise", tiling, tiling.cycles(*weights.shape), 1, reason, build)
         return self._choice(plan, reason, lambda: build(self._bias))

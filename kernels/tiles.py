@@ -53,7 +53,7 @@ class Settings:
     neurons: Value
 
 
-class _Pass(NamedTuple):
+class Pass(NamedTuple):
     inputs: Pointer
     weights: Pointer
     turns: Value
@@ -66,26 +66,30 @@ def loops(block: Block, **arguments: Any) -> None:
     heights = sorted({s.instruction.rows, s.instruction.rows // 2 or 1, 1}, reverse=True)
     with writer.loop(0, s.pass_count) as number:
         x, w, turns, shift = (s.passes.load(number * 4 + k, 0) for k in range(4))
-        current = _Pass(block.source + x, s.weights.start + w, turns, shift, number.equals(0))
+        current = Pass(block.source + x, s.weights.start + w, turns, shift, number.equals(0))
         for width, left, right in spans(s.neurons, panels(s.instruction, s.along)):
             with writer.loop(*block.share(left, right, width), width) as neuron:
                 for height, top, bottom in spans(block.rows, heights):
                     with writer.loop(top, bottom, height) as row:
-                        _Tile(s, block, current, row, height, neuron, width).write()
+                        Tile(s, block, current, row, height, neuron, width).write()
 
 
-class _Tile:
-    """`height` rows from `row` on, by `width` neurons from `neuron` on, for one pass."""
+class Tile:
+    """`height` rows from `row` on, by `width` neurons from `neuron` on, for one pass.
+
+    Unless it is `ragged`, the neurons are known to fill their last vector.
+    """
 
     def __init__(
         self,
         s: Settings,
         block: Block,
-        current: _Pass,
+        current: Pass,
         row: Value,
         height: int,
         neuron: Value,
         width: int,
+        ragged: bool = True,
     ) -> None:
         self.s, self.block, self.current, self.neuron = s, block, current, neuron
         self.instruction, self.writer = s.instruction, block.writer
@@ -96,7 +100,7 @@ class _Tile:
         )
         self.columns = range(width // self.across)
         self.cells = list(itertools.product(range(height), self.columns))
-        self.ragged = width == self.across > 1
+        self.ragged = ragged and width == self.across > 1
         # Sums that are as wide as the output start from it, and save an addition at the end.
         differ = s.instruction.partial or s.along or s.shifts or s.total != s.instruction.sums
         self.seeded = s.each_product is not None or not differ
@@ -107,7 +111,10 @@ class _Tile:
             first = self._so_far(r) if self.seeded else lambda at: self.zeros
             self.sums |= {(r, c): Variable(first(c * self.across)) for c in self.columns}
         self.events = {cell: Variable(self.zeros) for cell in self.cells if s.counts}
-        self.lines = [(current.inputs + row * block.source_stride).pinned() for row in self.rows]
+        self.lines = [self._line(row).pinned() for row in self.rows]
+
+    def _line(self, row: Value) -> Pointer:
+        return self.current.inputs + row * self.block.source_stride
 
     def write(self) -> None:
         if self.instruction.partial:

@@ -1,14 +1,15 @@
 """How a product is cut into passes of tiles, what that costs, and the step that runs them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from macsim.fixed.arrays import Codes
 from macsim.kernels import processor
-from macsim.kernels.instructions import Instruction
+from macsim.kernels.instructions import Instruction, Lookup
 from macsim.kernels.packing import pack, panels, turn_depth
 from macsim.kernels.step import Constant, Op, Step, round_up
 from macsim.kernels.tiles import CIRCLE, loops
@@ -45,6 +46,12 @@ class Tiling:
     saturates: bool = False
     counts: bool = False
 
+    @property
+    def plain(self) -> bool:
+        """Whether each word of x is neighbouring inputs, so that a map can be read in place."""
+        rewritten = isinstance(self.instruction, Lookup) or any(one.offset for one in self.planes)
+        return not (self.along or rewritten)
+
     def turns(self, depth: int) -> int:
         return -(-depth // turn_depth(self.instruction, self.along))
 
@@ -74,14 +81,28 @@ class Tiling:
         return column * len(self.planes) * -(-neurons // panels(instruction, self.along)[-1])
 
 
+Tiler: TypeAlias = Callable[[Tiling, list[Codes], Codes], Step]
+
+
 def tiled(
     tiling: Tiling, weights: list[Codes], start: Codes, tables: NDArray[np.uint8] | None = None
 ) -> Step:
     """`start + x @ weights`, where `weights` has a matrix for each of its digits."""
-    instruction, (depth, neurons) = tiling.instruction, weights[0].shape
+    depth, neurons = weights[0].shape
+    blocks, passes = cut(tiling, weights)
+    loop = tile_op(tiling, blocks, start, tables, passes, neurons)
+    return Step(loop, neurons, tiling.total, tiling.cycles(depth, neurons), divisible=True)
+
+
+def cut(
+    tiling: Tiling, weights: list[Codes]
+) -> tuple[list[NDArray[np.uint8]], list[tuple[int, ...]]]:
+    """The packed weights in pieces, and the passes as `Settings` describes them."""
+    instruction, depth = tiling.instruction, len(weights[0])
     turns, length = tiling.turns(depth), tiling.pass_turns(depth)
     rows = turn_depth(instruction, tiling.along)
-    blocks, passes, size = [], [], 0
+    blocks, size = [], 0
+    passes: list[tuple[int, ...]] = []
     for turn in range(0, max(turns, 1), length):
         places = []
         for matrix in weights:
@@ -93,8 +114,7 @@ def tiled(
         x = turn * rows * instruction.x.size
         count = min(length, turns - turn)
         passes += [(x + one.offset, places[one.matrix], count, one.shift) for one in tiling.planes]
-    loop = _op(tiling, blocks, start, tables, passes, neurons)
-    return Step(loop, neurons, tiling.total, tiling.cycles(depth, neurons), divisible=True)
+    return blocks, passes
 
 
 def circling(tiling: Tiling, turns: int) -> tuple[Step, int]:
@@ -104,17 +124,17 @@ def circling(tiling: Tiling, turns: int) -> tuple[Step, int]:
     weights = np.random.default_rng(0).integers(0, 16, reach * instruction.vectors * 64, np.uint8)
     weights *= instruction.w.kind != "f"  # As floats, these bytes would be slow subnormals.
     passes = [(0, 0, turns, 0)]
-    loop = _op(tiling, [weights], np.zeros(neurons, np.int64), weights, passes, neurons)
+    loop = tile_op(tiling, [weights], np.zeros(neurons, np.int64), weights, passes, neurons)
     loop.arguments.update(period=Constant(turns), circles=True)
     return Step(loop, neurons, tiling.total, 0), reach * 64
 
 
-def _op(
+def tile_op(
     tiling: Tiling,
     blocks: list[NDArray[np.uint8]],
     start: Codes,
     tables: NDArray[np.uint8] | None,
-    passes: list[tuple[int, int, int, int]],
+    passes: Sequence[tuple[int, ...]],
     neurons: int,
 ) -> Op:
     lossy = tiling.each_product is not None
