@@ -39,6 +39,8 @@ _UNBALANCED = 0.92
 _MERGED, _MERGED_BITS = 0.55, 8
 #: Cuts fall between adders, so the slowest stage passes the mean by this share of one.
 _UNEVEN = 0.4
+#: Each adder of a tree runs beside the one before it, for this share of the inputs' bits.
+_OVERLAP = 0.7
 #: The bits that the first cut through a sum's tree meets, for each of its `terms`.
 _CUT_TERMS = 3.0
 #: The share of flip-flops that have no look-up table of their own before them. On the iCE40 each
@@ -54,6 +56,7 @@ class Logic(NamedTuple):
     step: float  #: its slowest adder or table, which no register can cut
     across: float  #: the bits that a cut through it meets, apart from a sum's many terms
     terms: float = 0  #: the bits that leave the first level of its sums' trees
+    overlap: float = 0  #: the part of `delay` that is saved by adders running side by side
 
     def times(self, count: float) -> "Logic":
         """So many side by side."""
@@ -75,8 +78,9 @@ def _sums(stage: MacStage, compared: bool, family: Family) -> Logic:
     digits = int(digit_counts(sample.astype(np.int64)).sum(axis=0).max())
     levels = math.log2(digits + 1) + 1
     delay, across = levels * _adding(fabric, (bits + x.bits) / 2), 0
+    overlap = (levels - 1) * _OVERLAP * x.bits * fabric.lead_ns
     if rule.shift <= 0 and not rule.saturates:
-        return Logic(cells, delay, step, across, terms)
+        return Logic(cells, delay, step, across, terms, overlap)
     # Each product is made, rounded and added on its own.
     products = int(np.count_nonzero(weights))
     rounding = (rule.shift > 0 and rule.rounding != "floor") * (x.bits + stage.mac.w.bits)
@@ -84,7 +88,7 @@ def _sums(stage: MacStage, compared: bool, family: Family) -> Logic:
     if rule.saturates:
         delay += stage.depth * (step + 2 * fabric.lut_ns)
         across += products * bits // 4
-    return Logic(cells, delay, step, across, terms / 2)
+    return Logic(cells, delay, step, across, terms / 2, overlap)
 
 
 def _scaling(slope: int, bits: int, fabric: Fabric) -> tuple[int, float]:
@@ -216,18 +220,22 @@ def unrolled_parts(
         parts.setdefault(key, Bill(device)).add("circuit", share * logic[-1].cells)
 
     delay, step = sum(one.delay for one in logic), max(one.step for one in logic)
+    path = delay - sum(one.overlap for one in logic)
     if (stages := arch.stages) is None:
         stages = default_stages(network)
         if period is not None:
-            stages = math.ceil(delay / (max(period, step) - _UNEVEN * step)) if delay else 1
+            stages = math.ceil(path / (max(period, step) - _UNEVEN * step)) if path else 1
     parts["registers"] = registers = Bill(device)
-    registers.delay = delay if stages <= 1 else max(delay / stages + _UNEVEN * step, step)
+    registers.delay, adding = (
+        whole if stages <= 1 else max(whole / stages + _UNEVEN * step, step)
+        for whole in (path, delay)
+    )
     if stages:
         bits = float(network.outputs * network.output.format.bits + stages)
         for one in logic:
             cuts = (stages - 1) * one.delay / delay if delay else 0
             # The terms halve at each level of a tree, so the first cut meets the most.
-            levels = min(max(registers.delay / max(one.step, 0.1) + 0.1, 1), 32)
+            levels = min(max(adding / max(one.step, 0.1) + 0.1, 1), 32)
             bits += cuts * one.across + _CUT_TERMS * one.terms / (2**levels - 1) * min(cuts, 1)
         registers.add("circuit", _LONE * bits * (device.family == "ice40"), bits)
     return parts
