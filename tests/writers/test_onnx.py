@@ -4,7 +4,7 @@ import onnxruntime
 import pytest
 
 import macsim as ms
-from macsim.network import Function
+from macsim.network import Conv, Function, Pooling
 from macsim.network.activations import ACTIVATIONS
 
 FUNCTIONS = [Function(name) for name in ACTIVATIONS if name != "softmax"]
@@ -51,6 +51,34 @@ def test_every_activation_anywhere(function, outputs, other, rng, tmp_path):
 def test_heads_and_labels(classes, outputs, head, rng, tmp_path):
     model = ms.Model([layer(rng, 3, outputs)], head=head, classes=classes)
     assert check(model, rng, tmp_path / "m.onnx").head == head
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize(
+    "pool",
+    [
+        None,
+        Pooling("average"),
+        Pooling("max", 3, 2, "same"),
+        Pooling("max", 2, 2, ceil=True),
+        Pooling("average", 2, 1, dilation=2),
+        Pooling("average", 3, (2, 3), 1, count_padding=True, ceil=True),
+        Pooling("average", 3, (2, 3), 1, ceil=True),
+    ],
+)
+def test_convolutions(first, pool, rng, tmp_path):
+    window = {"stride": (1, 2), "padding": (1, 0, 2, 1), "dilation": (2, 1), "groups": 2}
+    weights, bias = rng.normal(size=(2, 3, 2, 6)), rng.normal(size=6)
+    a = Conv(weights, bias, "tanh", size=(7, 10), pool=pool, channels_first=first, **window)
+    b = Conv(rng.normal(size=(1, 1, 6, 2)), size=a.output_size, gives_channels_first=first)
+    model = ms.Model([a, b] if first else [a, b, layer(rng, b.outputs, 3)])
+    check(model, rng, tmp_path / "m.onnx")
+
+
+def test_a_convolution_in_float64_is_refused(tmp_path):
+    model = ms.Model([Conv(np.ones((2, 1, 1)), 0, "step", "edge", size=4)])
+    with pytest.raises(ms.MacsimError, match="layer 'edge' is a convolution"):
+        ms.save_onnx(model, tmp_path / "m.onnx")
 
 
 def test_what_the_graph_cannot_say_is_kept(rng, tmp_path):

@@ -1,4 +1,4 @@
-"""Dense models from TensorFlow Lite files, float or quantized to 8 bits."""
+"""Dense and convolutional models from TensorFlow Lite files, float or quantized to 8 bits."""
 
 import os
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from macsim.network import IntegerNetwork, Model
 from macsim.readers.files import reading
+from macsim.readers.tflite.dilation import with_dilations
 from macsim.readers.tflite.flatbuffer import parse
 from macsim.readers.tflite.floats import float_model
 from macsim.readers.tflite.path import data_path
@@ -18,7 +19,7 @@ def read_tflite(path: str | os.PathLike[str]) -> Model | IntegerNetwork:
     """A `Model` if the file computes in floats, or else a network with the file's arithmetic."""
     # What is not finite is refused by name when the layers are made.
     with reading(path) as file, np.errstate(all="ignore"):
-        steps = data_path(parse(file.read()))
+        steps = with_dilations(data_path(parse(file.read())))
         if any(tensor.type != "FLOAT32" for step in steps for tensor in (step.x, step.y)):
             return integer_network(steps)
         return float_model(steps)

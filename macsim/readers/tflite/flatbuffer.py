@@ -9,9 +9,16 @@ from macsim.errors import MacsimError
 from macsim.readers.tflite.graph import Graph, Operator, Tensor, damaged
 
 _FUSED = "FusedActivationFunction"
+_WINDOW = (_FUSED, "Padding", "StrideH", "StrideW")
+_FILTER = (*_WINDOW, "DilationHFactor", "DilationWFactor")
+_POOL = ("Pool2DOptions", *_WINDOW, "FilterHeight", "FilterWidth")
 #: Each operator's table of options, and the fields that are read from it.
 _OPTIONS = {
     "FULLY_CONNECTED": ("FullyConnectedOptions", _FUSED, "WeightsFormat"),
+    "CONV_2D": ("Conv2DOptions", *_FILTER),
+    "DEPTHWISE_CONV_2D": ("DepthwiseConv2DOptions", *_FILTER),
+    "MAX_POOL_2D": _POOL,
+    "AVERAGE_POOL_2D": _POOL,
     "ADD": ("AddOptions", _FUSED),
     "SUB": ("SubOptions", _FUSED),
     "MUL": ("MulOptions", _FUSED),

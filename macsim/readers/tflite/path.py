@@ -1,8 +1,13 @@
 """The single path of operators from a graph's input to its output, with its shapes checked."""
 
 from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
+from macsim.network import Patches
 from macsim.network.activations import Head
 from macsim.readers.tflite.graph import Graph, Operator, Tensor, damaged
 
@@ -11,14 +16,21 @@ _RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 _FUSED = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
 _SOFTMAXES: dict[str, Head] = {"SOFTMAX": "softmax", "LOG_SOFTMAX": "log_softmax"}
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
-_CHAIN = "macsim runs one chain of dense layers, so convert a model"
+CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+REDUCTIONS = ("MEAN", "REDUCE_MAX")
+WINDOWED = (*CONVOLUTIONS, "MAX_POOL_2D", "AVERAGE_POOL_2D", *REDUCTIONS, "PAD")
+_CHAIN = "macsim runs one chain of layers, so convert a model"
+
+#: For each element of a tensor's row, its place in the network's. None if they are the same.
+Order: TypeAlias = NDArray[np.intp] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
     """An operator that turns `x`, which has `width` elements in a row, into `y`.
 
-    `operands` are its inputs: `x`, constants, and None for those left out.
+    `operands` are its inputs: `x`, constants, and None for those left out. `patches` are its
+    windows on the network's map, which is `turned` if its height is the file's width.
     """
 
     operator: Operator
@@ -26,6 +38,16 @@ class Step:
     x: Tensor
     y: Tensor
     width: int
+    order: Order = None
+    patches: Patches | None = None
+    turned: bool = False
+    padding: tuple[int, ...] = (0, 0, 0, 0)  # Around a VALID convolution, as in `Patches`.
+
+    @property
+    def layer(self) -> str:
+        """A name for the layer that it begins."""
+        kind = "conv" if self.name in CONVOLUTIONS else self.name.lower()
+        return f"{kind if self.patches else 'dense'}{self.operator.number}"
 
     @property
     def name(self) -> str:
@@ -55,6 +77,51 @@ class Step:
         if self.y.size * inputs != self.x.size * neurons or (bias and bias.size != neurons):
             raise damaged(f"its bias or its output does not fit {neurons} neurons")
         return weights, bias
+
+    def convolution(self, channels: int) -> tuple[Tensor, Tensor | None, int]:
+        """The weights, the bias and the groups of a convolution over so many channels."""
+        first, weights, bias, *_ = (*self.operands, None, None)
+        if first is not self.x or weights is None or len(weights.shape) != 4 or not weights.size:
+            raise MacsimError(f"its weights are not constant filters; {_CHAIN} of Conv layers")
+        filters, _, _, each = weights.shape
+        if self.name == "DEPTHWISE_CONV_2D":
+            filters, each = each * (filters == 1), 1
+        if not filters or channels % each or filters % (channels // each):
+            raise damaged(f"its weights {weights.shape} do not fit {channels} channels")
+        return weights, bias, channels // each
+
+    def filters(self, weights: NDArray[Any]) -> NDArray[Any]:
+        """A convolution's weights as `[height][width][channel][filter]`."""
+        sides = (2, 1) if self.turned else (1, 2)
+        return weights.transpose(*sides, *((3, 0) if self.name == "CONV_2D" else (0, 3)))
+
+    def setting(self, place: int) -> NDArray[Any]:
+        """The integers of one of its inputs."""
+        tensor = (*self.operands, None, None)[place]
+        if self.operands[0] is not self.x or not tensor or tensor.type not in ("INT32", "INT64"):
+            raise damaged(f"its input {place} is not a constant of integers")
+        return tensor.stored()
+
+    def other(self) -> Tensor:
+        """The constant of an operator with two operands."""
+        others = [one for one in self.operands if one and one is not self.x]
+        if len(others) != 1:
+            raise damaged(f"it has {len(others) + 1} operands")
+        return others[0]
+
+    def spread(self, constant: NDArray[Any]) -> NDArray[Any]:
+        """What each element of the network's row meets, when `constant` is broadcast."""
+        try:
+            rows = np.broadcast_to(constant, self.y.shape).reshape(-1, self.width)
+        except ValueError:
+            raise damaged(f"a constant of shape {constant.shape} meets {self.x.shape}") from None
+        if (rows != rows[0]).any():
+            raise MacsimError("its constant differs between rows; convert with a batch of 1")
+        return self.held(rows[0])
+
+    def held(self, entries: NDArray[Any]) -> NDArray[Any]:
+        """An entry for each element of `x`, put in the order of the network's row."""
+        return entries if self.order is None else entries[np.argsort(self.order)]
 
 
 def data_path(graph: Graph) -> list[Step]:
@@ -128,14 +195,14 @@ def split_head(steps: list[Step]) -> tuple[list[Step], Head | None]:
 
 
 def check_shapes(steps: list[Step]) -> None:
-    """Tie every width to stored weights, so that a damaged shape cannot ask for all of memory."""
-    if not any(step.name == "FULLY_CONNECTED" for step in steps):
-        raise MacsimError(f"it has no FULLY_CONNECTED operator; {_CHAIN} with at least one")
+    """Tie each width to weights or windows, so that a damaged one cannot take all of memory."""
+    if not any(step.patches or step.name == "FULLY_CONNECTED" for step in steps):
+        raise MacsimError(f"it has no dense layer, convolution or pool; {_CHAIN} with at least one")
     for step in steps:
         with step.operator.blamed():
             if step.name == "FULLY_CONNECTED":
                 step.dense()[0].stored()
-            elif step.x.size != step.y.size:
+            elif not step.patches and step.x.size != step.y.size:
                 raise MacsimError(
                     f"it turns the shape {step.x.shape} into {step.y.shape}; "
                     f"{_CHAIN} with no broadcasting"
@@ -145,9 +212,9 @@ def check_shapes(steps: list[Step]) -> None:
 def check_operators(steps: list[Step], known: tuple[str, ...], remedy: str = "") -> None:
     """Refuse the first operator that is neither `known` nor a softmax."""
     for step in steps:
-        if step.name not in (*known, *_SOFTMAXES):
+        if step.name not in (*known, "TRANSPOSE", *_SOFTMAXES):
             with step.operator.blamed():
                 raise MacsimError(
                     f"it is not supported; build the model from {', '.join(known)}, "
-                    f"RESHAPE and a final SOFTMAX{remedy}"
+                    f"RESHAPE, TRANSPOSE and a final SOFTMAX{remedy}"
                 )

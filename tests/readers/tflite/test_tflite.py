@@ -189,10 +189,10 @@ def test_int8_weights_between_floats_are_read_as_values(path):
     ("name", "operands", "options", "message"),
     [
         (
-            "CONV_2D",
+            "TRANSPOSE_CONV",
             lambda y: [y],
             {},
-            r"operator 1 \(CONV_2D, which gives 't4'\).*build the model",
+            r"operator 1 \(TRANSPOSE_CONV, which gives 't4'\).*build the model",
         ),
         ("ADD", lambda y: [y, 0], {}, r"\(ADD.*joins 2 branches"),
         ("SOFTMAX", lambda y: [y], {"Beta": 2.0}, "beta is 2"),

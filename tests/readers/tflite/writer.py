@@ -4,6 +4,9 @@ import flatbuffers
 import numpy as np
 import tflite
 
+OPTIONS = dict.fromkeys(("MAX_POOL_2D", "AVERAGE_POOL_2D"), "Pool2D")
+OPTIONS |= dict.fromkeys(("MEAN", "REDUCE_MAX"), "Reducer")
+
 
 class Writer:
     """Tensors are numbered as they are added. The first is the input, and the last the output."""
@@ -29,13 +32,13 @@ class Writer:
             getattr(tflite, f"{kind}Add{name}")(self.builder, field)
         return getattr(tflite, f"{kind}End")(self.builder)
 
-    def tensor(self, shape, dtype="float32", scale=None, zero=0, buffer=0):
+    def tensor(self, shape, dtype="float32", scale=None, zero=0, buffer=0, axis=0):
         fields = {}
         if scale is not None:
             scales = np.atleast_1d(np.float32(scale))
             zeros = np.full(len(scales), zero, np.int64)
             fields["Quantization"] = self.table(
-                "QuantizationParameters", Scale=scales, ZeroPoint=zeros
+                "QuantizationParameters", Scale=scales, ZeroPoint=zeros, QuantizedDimension=axis
             )
         kind, name = getattr(tflite.TensorType, str(dtype).upper()), f"t{len(self.tensors)}"
         shape = np.array(shape, np.int32)
@@ -44,9 +47,9 @@ class Writer:
         )
         return len(self.tensors) - 1
 
-    def constant(self, array, scale=None, zero=0):
+    def constant(self, array, scale=None, zero=0, axis=0):
         self.buffers.append(self.table("Buffer", Data=np.frombuffer(array.tobytes(), np.uint8)))
-        return self.tensor(array.shape, array.dtype, scale, zero, len(self.buffers) - 1)
+        return self.tensor(array.shape, array.dtype, scale, zero, len(self.buffers) - 1, axis)
 
     def operator(self, name, inputs, output, **options):
         code, fields = getattr(tflite.BuiltinOperator, name), {}
@@ -56,7 +59,7 @@ class Writer:
             )
         )
         if options:
-            kind = name.title().replace("_", "") + "Options"
+            kind = OPTIONS.get(name, name.title().replace("_", "")) + "Options"
             fields["BuiltinOptionsType"] = getattr(tflite.BuiltinOptions, kind)
             fields["BuiltinOptions"] = self.table(kind, **options)
         ends = {"Inputs": np.int32(inputs), "Outputs": np.int32([output])}
