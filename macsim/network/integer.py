@@ -106,7 +106,7 @@ def shape_after(stage: Stage, elements: int, channels: int) -> tuple[int, int]:
     return (patches.positions if patches else 1) * stage.output.channels, stage.output.channels
 
 
-def _passing(format: Format, windows: Patches) -> MacStage:
+def passing(format: Format, windows: Patches) -> MacStage:
     """A convolution that gives the map under `windows` as it is, channels last."""
     channels = windows.channels
     pixels = Patches(windows.size, channels, channels_first=windows.channels_first)
@@ -233,7 +233,7 @@ class IntegerNetwork(Frozen):
             if isinstance(stage, Pool) and not (layers and layers[-1].takes(stage)):
                 format = layers[-1].formats[-1] if layers else self.input.format
                 fused = replace(stage, patches=replace(stage.patches, channels_first=False))
-                layers.append(Layer(_passing(format, stage.patches), (fused,)))
+                layers.append(Layer(passing(format, stage.patches), (fused,)))
                 continue
             last = layers.pop() if layers else Layer(self._identity(), ())
             layers.append(Layer(last.dense, (*last.after, stage)))

@@ -66,6 +66,11 @@ class Chain:
     def waiting(self) -> bool:
         return bool((self.gain != 1).any() or self.offset.any())
 
+    @property
+    def averaged(self) -> bool:
+        """Whether the layers take sums of codes."""
+        return any(kind == "sum" for kind, _ in self.pools)
+
     def arranged(self, places: Places) -> "Chain":
         """As a tensor whose rows have these `places`, in C order."""
         same = np.array_equal(places.ravel(), np.arange(self.width))

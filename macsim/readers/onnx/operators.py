@@ -65,24 +65,47 @@ class Quant(OpRun):
 
     def _run(self, x: Values, *parameters: Values, **attributes: Any) -> tuple[Values]:
         scale, zero, width = parameters
-        signed, narrow = attributes.get("signed", 1), attributes.get("narrow", 0)
-        levels, y = 2 ** int(width.flat[0]), x / scale + zero
-        if signed and levels == 2:
+        y = x / scale + zero
+        if attributes.get("signed", 1) and width.flat[0] == 1:
             return (np.where(y >= 0, scale, -scale),)
-        ends = (narrow - levels // 2, levels // 2 - 1) if signed else (0, levels - 1 - narrow)
-        y = np.clip(y, *ends)
-        whole = np.trunc(y)
-        rest = abs(y - whole)
-        outward = {
-            "UP": rest > 0,
-            "DOWN": rest < 0,
-            "CEIL": y > whole,
-            "FLOOR": y < whole,
-            "HALF_UP": rest >= 0.5,
-            "HALF_DOWN": rest > 0.5,
-        }.get(attributes.get("rounding_mode", "ROUND").upper())
-        codes = np.rint(y) if outward is None else whole + np.sign(y) * outward
+        codes = _rounded(
+            np.clip(y, *_ends(width, attributes)), attributes.get("rounding_mode", "ROUND")
+        )
         return (np.asarray((codes - zero) * scale),)
+
+
+class Trunc(OpRun):
+    """Without a zero point."""
+
+    op_domain = QONNX
+
+    def _run(self, x: Values, *parameters: Values, **attributes: Any) -> tuple[Values]:
+        scale, _, given, *steps, width = parameters
+        y, mode = np.rint(x / scale), attributes.get("rounding_mode", "FLOOR")
+        if not steps:
+            return (_rounded(y / 2 ** (given - width), mode) * scale,)
+        y = np.clip(y / 2 ** np.rint(np.log2(steps[0] / scale)), *_ends(width, attributes))
+        return (_rounded(y, mode) * steps[0],)
+
+
+def _ends(width: Values, attributes: Any) -> tuple[int, int]:
+    levels, narrow = 2 ** int(width.flat[0]), attributes.get("narrow", 0)
+    signed = attributes.get("signed", 1)
+    return (narrow - levels // 2, levels // 2 - 1) if signed else (0, levels - 1 - narrow)
+
+
+def _rounded(y: Values, mode: str) -> Values:
+    whole = np.trunc(y)
+    rest = abs(y - whole)
+    outward = {
+        "UP": rest > 0,
+        "DOWN": rest < 0,
+        "CEIL": y > whole,
+        "FLOOR": y < whole,
+        "HALF_UP": rest >= 0.5,
+        "HALF_DOWN": rest > 0.5,
+    }.get(mode.upper())
+    return np.asarray(np.rint(y) if outward is None else whole + np.sign(y) * outward)
 
 
 def _taps(x: Values, kernel: Any, given: Any, pad: float, beyond: float) -> Iterator[Values]:
@@ -144,4 +167,4 @@ class GlobalMaxPool(OpRun):
 
 
 OPERATORS: list[Any] = [BatchNormalization, QuantizeLinear, DequantizeLinear, BipolarQuant, Quant]
-OPERATORS += [Conv, MaxPool, AveragePool, GlobalMaxPool]
+OPERATORS += [Trunc, Conv, MaxPool, AveragePool, GlobalMaxPool]

@@ -44,6 +44,18 @@ class Quantizer:
         codes = rounded(scaled + zero) if self.inside else rounded(scaled) + zero
         return np.asarray(np.clip(codes.astype(np.float64), self.low, self.high), np.int64)
 
+    def exactly(self, x: Values) -> NDArray[np.int64]:
+        """For fractions of the scale such as 9/6, which float64 can leave just beside a tie."""
+        halves = 2 * x / self.scale
+        halves = np.where(abs(halves - np.rint(halves)) < 1e-9, np.rint(halves), halves)
+        return replace(self, scale=np.array(2.0))(halves)
+
+    def by_channel(self, channels: int) -> "Quantizer | None":
+        """With an entry for each channel, if those go round its row."""
+        scale, zero = (one.reshape(-1, channels) for one in (self.scale, self.zero_point))
+        shared = (scale == scale[0]).all() and (zero == zero[0]).all()
+        return replace(self, scale=scale[0], zero_point=zero[0]) if shared else None
+
     @property
     def encoding(self) -> Encoding:
         return Encoding(self.format, self.scale, self.zero_point)

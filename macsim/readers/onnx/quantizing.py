@@ -1,5 +1,6 @@
 """The operators that quantize and dequantize. A quantizer ends one chain and starts the next."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from macsim.fixed.formats import BIPOLAR
 from macsim.readers.onnx import layers
 from macsim.readers.onnx.chain import Chain, Operand, Quantized
 from macsim.readers.onnx.node import Handler, Node
-from macsim.readers.onnx.quantizer import Quantizer
+from macsim.readers.onnx.quantizer import ROUNDINGS, Quantizer
 
 QONNX = "qonnx.custom_op.general"
 _OLDER = ("onnx.brevitas", "finn.custom_op.general")
@@ -69,9 +70,11 @@ def _integer_format(dtype: np.dtype[Any]) -> Format:
     return Format.parse(dtype.name)
 
 
-def _quantized(node: Node, quantizer: Quantizer, gives_codes: bool) -> Chain | NDArray[Any]:
-    """The codes of the node's first input."""
-    if isinstance(chain := _input(node), np.ndarray):
+def _quantized(
+    node: Node, chain: Chain | NDArray[Any], quantizer: Quantizer, gives_codes: bool
+) -> Chain | NDArray[Any]:
+    """The codes of `chain`, the node's first input."""
+    if isinstance(chain, np.ndarray):
         node.reals(0)
         return quantizer(chain)
     if chain.normalized:
@@ -100,7 +103,7 @@ def quantize_linear(node: Node) -> Operand:
     dtype = node.constant(2).dtype if node.has(2) else onnx.helper.tensor_dtype_to_np_dtype(kind)
     format = _integer_format(dtype)
     quantizer = Quantizer(format, *_linear_parameters(node), format.min, format.max)
-    codes = _quantized(node, quantizer, gives_codes=True)
+    codes = _quantized(node, _input(node), quantizer, gives_codes=True)
     return codes.astype(dtype) if isinstance(codes, np.ndarray) else codes
 
 
@@ -119,24 +122,68 @@ def dequantize_linear(node: Node) -> Operand:
 def _round_trip(node: Node, format: Format, zero: NDArray[np.int64], rounding: str) -> Operand:
     scale = _scale(node)
     quantizer = Quantizer(format, scale, zero, format.min, format.max, rounding, inside=True)
-    return _dequantized(_quantized(node, quantizer, gives_codes=False), scale, zero)
+    return _dequantized(_quantized(node, _input(node), quantizer, gives_codes=False), scale, zero)
+
+
+def _width(node: Node, index: int) -> int:
+    widths = np.unique(node.constant(index))
+    if len(widths) != 1 or widths[0] not in range(1, 33):
+        raise MacsimError(f"its bit width is {widths.tolist()}; use one whole number from 1 to 32")
+    return int(widths[0])
+
+
+def _rounding(node: Node, default: str) -> str:
+    if (mode := node.attribute("rounding_mode", default).upper()) not in _MODES:
+        raise MacsimError(f"rounding_mode={mode} is not supported; use one of {', '.join(_MODES)}")
+    return _MODES[mode]
 
 
 def quant(node: Node) -> Operand:
     """QONNX's Quant. With one signed bit it is bipolar."""
-    widths, zero = np.unique(node.constant(3)), node.constant(2)
-    if len(widths) != 1 or widths[0] not in range(1, 33):
-        raise MacsimError(f"its bit width is {widths.tolist()}; use one whole number from 1 to 32")
+    zero = node.constant(2)
     if not (abs(zero) <= 2**32).all() or (zero % 1).any():
         raise MacsimError("a zero point is not a whole number; quantize with integer zero points")
-    bits, signed, narrow = int(widths[0]), node.attribute("signed", 1), node.attribute("narrow", 0)
-    if (mode := node.attribute("rounding_mode", "ROUND").upper()) not in _MODES:
-        raise MacsimError(f"rounding_mode={mode} is not supported; use one of {', '.join(_MODES)}")
+    bits, signed, narrow = _width(node, 3), node.attribute("signed", 1), node.attribute("narrow", 0)
     bipolar = bits == 1 and signed
     if bipolar and zero.any():
         raise MacsimError("it is bipolar but has a zero point; quantize it symmetrically")
     format = BIPOLAR if bipolar else Format(bits, signed=bool(signed), narrow=bool(narrow))
-    return _round_trip(node, format, zero.astype(np.int64), _MODES[mode])
+    return _round_trip(node, format, zero.astype(np.int64), _rounding(node, "ROUND"))
+
+
+def trunc(node: Node) -> Operand:
+    """QONNX's Trunc, which drops the low bits of an average pool's sum.
+
+    With six inputs it has a scale and a range of its own. With five it keeps its input's scale.
+    """
+    chain, scale, rounding = node.chain(), _scale(node).astype(np.float64), _rounding(node, "FLOOR")
+    whole = layers.affine(chain, 1 / scale, 0.0).gain
+    exact = (abs(whole - np.rint(whole)) < 1e-5).all() and whole.min() > 0.5
+    if (
+        not chain.source
+        or chain.layers
+        or chain.offset.any()
+        or node.constant(2).any()
+        or not exact
+    ):
+        raise MacsimError(
+            "it is supported only on codes or their sums, with no zero point; "
+            "put a quantizer before the average pool, or use Quant in its place"
+        )
+    if node.has(5):
+        signed, narrow = bool(node.attribute("signed", 1)), bool(node.attribute("narrow", 0))
+        step, format = node.reals(4), Format(_width(node, 5), signed=signed, narrow=narrow)
+        dropped = 2.0 ** np.rint(np.log2(step / scale))
+    else:
+        step, dropped = scale, 2.0 ** (_width(node, 3) - _width(node, 4))
+        taps = math.prod(windows.taps for kind, windows in chain.pools if kind == "sum")
+        given, most = chain.source.quantizer, taps * np.rint(whole.max()) / dropped
+        ends = ROUNDINGS[rounding](most * np.array([min(given.low, 0), max(given.high, 0)]))
+        format = Format.covering(int(ends[0]), int(ends[1]))
+    units = layers.affine(replace(chain, gain=np.rint(whole)), step / dropped, 0.0)
+    zero = np.zeros((), np.int64)
+    quantizer = Quantizer(format, step, zero, format.min, format.max, rounding)
+    return _dequantized(_quantized(node, units, quantizer, gives_codes=False), step, zero)
 
 
 def _clamping(handler: Handler) -> Handler:
@@ -145,7 +192,7 @@ def _clamping(handler: Handler) -> Handler:
     def handle(node: Node) -> Operand | tuple[Operand, ...]:
         chain = node.scores()
         source = chain.source
-        later = chain.layers or chain.head or chain.pools
+        later = chain.layers or chain.head or chain.averaged
         if source is None or later or source.quantizer.format.bipolar:
             return handler(node)
         unread, quantizer = dict(node.unread), source.quantizer
@@ -165,6 +212,7 @@ HANDLERS: dict[str, Handler] = {
     "QuantizeLinear": quantize_linear,
     "DequantizeLinear": dequantize_linear,
     f"{QONNX}.Quant": quant,
+    f"{QONNX}.Trunc": trunc,
     f"{QONNX}.BipolarQuant": lambda node: _round_trip(
         node, BIPOLAR, np.zeros((), np.int64), "half_even"
     ),

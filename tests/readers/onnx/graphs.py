@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
 _ML = {"Scaler", "LinearClassifier", "LinearRegressor", "Normalizer", "ZipMap"}
@@ -54,6 +55,14 @@ class Graph:
         opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("ai.onnx.ml", 1)]
         graph = helper.make_graph(self.nodes, "test", inputs, ends, self.stored)
         return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+
+    def runtime(self, x):
+        """What ONNX Runtime gives, with each node run as it is written."""
+        options, proto = onnxruntime.SessionOptions(), self.proto()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads, proto.ir_version = 1, 10
+        session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
+        return session.run(None, {"x": x})[0]
 
     def save(self, folder, *outputs, **options):
         onnx.save(self.proto(*outputs), folder / "model.onnx", **options)

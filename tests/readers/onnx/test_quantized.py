@@ -1,7 +1,6 @@
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
@@ -48,13 +47,6 @@ def read(g, folder, *outputs):
     return Network.of(read_onnx(g.save(folder, *outputs)))
 
 
-def runtime(g, x):
-    options, proto = onnxruntime.SessionOptions(), g.proto()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    proto.ir_version = 10
-    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, {"x": x})[0]
-
-
 BETWEEN = {
     "nothing": lambda g: None,
     "relu": lambda g: g("Relu"),
@@ -79,7 +71,7 @@ def test_qdq_equals_onnx_runtime(tmp_path, between, dtype, zero):
     BETWEEN[between](g)
     qdq(g, 0.02, zero, dtype), layer(g, 6, 3), qdq(g, 0.05, zero, dtype)
     network = read(g, tmp_path)
-    apart = np.rint(abs(network.run(ROWS) - runtime(g, ROWS)) / 0.05)
+    apart = np.rint(abs(network.run(ROWS) - g.runtime(ROWS)) / 0.05)
     assert apart.max() <= 1
     assert apart.mean() < 0.001
     assert network.input.format.bits == network.output.format.bits == 8
@@ -90,7 +82,7 @@ def test_qdq_equals_onnx_runtime(tmp_path, between, dtype, zero):
 def test_unquantized_outputs_share_one_scale(tmp_path, ending):
     g = Graph()
     qdq(g, 0.021, 3), layer(g, 4, 6), BETWEEN[ending](g)
-    network, expected = read(g, tmp_path), runtime(g, ROWS)
+    network, expected = read(g, tmp_path), g.runtime(ROWS)
     assert network.output.uniform
     assert abs(network.run(ROWS) - expected).max() < 1e-5 * np.ptp(expected)
 
@@ -99,7 +91,7 @@ def test_sixteen_bits(tmp_path):
     g = Graph(opset=21)
     qdq(g, 1e-4, 7, np.int16), layer(g, 4, 6, np.int16, top=32767), g.normalization(6), g("Relu")
     qdq(g, 1e-3, 9, np.uint16)
-    apart = np.rint(abs(read(g, tmp_path).run(ROWS) - runtime(g, ROWS)) / 1e-3)
+    apart = np.rint(abs(read(g, tmp_path).run(ROWS) - g.runtime(ROWS)) / 1e-3)
     assert apart.max() <= 1
     assert apart.mean() < 0.005
 
@@ -111,14 +103,14 @@ def test_a_clip_of_codes_narrows_the_format(tmp_path):
         g("DequantizeLinear", ..., 0.3, np.int8(0)), layer(g, 4, 4, top=7)
     network = read(g, tmp_path)
     assert [str(one.dense.mac.x) for one in network.layers] == ["s4.0n", "u2.0"]
-    assert np.allclose(network.run(ROWS), runtime(g, ROWS), rtol=0, atol=1e-5)
+    assert np.allclose(network.run(ROWS), g.runtime(ROWS), rtol=0, atol=1e-5)
 
 
 @pytest.mark.parametrize("gain", [3.0, -0.7])
 def test_any_scaling_of_the_input(tmp_path, gain):
     g = Graph()
     g("Mul", ..., gain), g("Sub", ..., g.random(4)), qdq(g, 0.05, 3), layer(g, 4, 3), qdq(g, 0.1)
-    assert (abs(read(g, tmp_path).run(ROWS) - runtime(g, ROWS)) > 0.01).mean() < 0.001
+    assert (abs(read(g, tmp_path).run(ROWS) - g.runtime(ROWS)) > 0.01).mean() < 0.001
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -166,13 +158,13 @@ def test_a_negative_gain_does_not_widen_the_weights(tmp_path, codes, format):
     g("Mul", ..., [1.0, -1.0]), g("Relu")
     network = read(g, tmp_path)
     assert str(network.layers[0].dense.mac.w) == format
-    assert np.allclose(network.run(ROWS), runtime(g, ROWS), rtol=0, atol=1e-5)
+    assert np.allclose(network.run(ROWS), g.runtime(ROWS), rtol=0, atol=1e-5)
 
 
 def test_a_head_and_its_labels_are_kept(tmp_path):
     g = Graph()
     qdq(g, 0.02), layer(g, 4, 3), qdq(g, 0.02, 40)
-    scores = runtime(g, ROWS)
+    scores = g.runtime(ROWS)
     g("Softmax")
     shares = qdq(g, 1 / 255, -128)
     g("ArgMax", axis=1)
@@ -186,7 +178,7 @@ def test_a_head_and_its_labels_are_kept(tmp_path):
 def test_a_last_step(tmp_path):
     g = Graph()
     qdq(g, 0.02), layer(g, 4, 2), g("GreaterOrEqual", ..., 0.0), g("Cast", to=TensorProto.FLOAT)
-    assert np.array_equal(read(g, tmp_path).run(ROWS), runtime(g, ROWS))
+    assert np.array_equal(read(g, tmp_path).run(ROWS), g.runtime(ROWS))
 
 
 def test_quantized_weights_alone_give_a_model(tmp_path):

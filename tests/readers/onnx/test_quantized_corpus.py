@@ -6,6 +6,7 @@ from macsim.flow.network import Network
 from macsim.readers.onnx import read_onnx
 
 QUANTIZED = ["qdq_mlp_digits_perchannel", "qdq_mlp_digits_pertensor", "brevitas_w4a4_pow2_digits"]
+QUANTIZED += ["qdq_cnn_digits_perchannel"]
 UNQUANTIZED = "brevitas_w4a4_perchannel_bn_digits"
 HEADED = ["qdq_bn_relu_digits_softmax", "qdq_sigmoid_cancer"]
 TFC = {"tfc_2w2a": (9660, 2), "tfc_1w1a": (9296, 1)}
@@ -53,11 +54,6 @@ def test_integer_networks_are_exact(corpus, name):
     expected = np.load(corpus / f"area/{name}.npz")
     outputs = Network.of(read_onnx(corpus / f"area/{name}.onnx")).run(expected["x"])
     assert np.array_equal(outputs, expected["outputs"].reshape(outputs.shape))
-
-
-def test_a_convolution_is_refused_by_name(corpus):
-    with pytest.raises(ms.MacsimError, match=r"node '/0/Conv' \(Conv\).*dense layers"):
-        read_onnx(corpus / "models/qdq_cnn_digits_perchannel.onnx")
 
 
 @pytest.mark.parametrize("name", ["qdq_sigmoid_cancer", UNQUANTIZED, QUANTIZED[0], *TFC])

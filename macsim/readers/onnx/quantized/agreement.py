@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Codes, Values
-from macsim.network import IntegerNetwork, Stage, golden
+from macsim.network import IntegerNetwork, MacStage, Stage, golden
 from macsim.network.activations import HEADS
 from macsim.network.interface import labels_of
 from macsim.readers.onnx.chain import Quantized
@@ -17,6 +17,8 @@ from macsim.readers.onnx.quantized.rescaling import FRACTION
 from macsim.readers.onnx.reference import Reference
 
 ROWS = 16
+#: Large maps get fewer rows, so that about this many codes are checked.
+CODES = 100_000
 #: What the reference's float rounding may move a value by, as a share of its tensor's largest.
 TOLERANCE = 1e-5
 
@@ -32,13 +34,15 @@ def check(
     Each part starts from the reference's codes, so that one rounded tie does not spread.
     """
     format, rng = network.input.format, np.random.default_rng(0)
-    levels = rng.uniform(format.min - 1, format.max + 1, (ROWS, network.inputs))
+    rows = min(max(CODES // sum(point.chain.width for point in points), 2), ROWS)
+    levels = rng.uniform(format.min - 1, format.max + 1, (rows, network.inputs))
     x = (levels - network.input.zero_point) * network.input.step
     wanted = [name for point in points for name in (point.chain.tensor, point.tensor)]
     tensors = [one.astype(np.float64) for one in reference.tensors(x, wanted)]
     codes = golden.encode(network.input, x)
     for point, part, before, after in zip(points, parts, tensors[::2], tensors[1::2], strict=False):
         quantizer, ours = point.quantizer, _run(part, codes)
+        before, after = point.chain.own(before), point.chain.own(after)
         unsigned = quantizer.format.bipolar and point is points[0] and not part and format.min == 0
         theirs = after if point.holds_codes else after / quantizer.scale + quantizer.zero_point
         codes = np.rint(theirs).clip(quantizer.low, quantizer.high).astype(np.int64)
@@ -68,7 +72,17 @@ def _check_outputs(
 
 
 def _run(stages: Sequence[Stage], codes: Codes) -> Codes:
-    return reduce(lambda rows, stage: golden.apply(stage, rows), stages, codes)
+    return reduce(_apply, stages, codes)
+
+
+def _apply(codes: Codes, stage: Stage) -> Codes:
+    if not isinstance(stage, MacStage) or stage.patches is None or stage.fill is None:
+        return golden.apply(stage, codes)
+    # The golden model takes too long on a convolution, and these sums cannot overflow.
+    weights = stage.weights.reshape(stage.depth, stage.groups, -1).swapaxes(0, 1).astype(np.int64)
+    sums = stage.patches.grouped(codes.astype(np.int64), stage.groups, stage.fill) @ weights
+    rows = sums.swapaxes(0, 1).reshape(-1, len(stage.bias)) + stage.bias
+    return np.asarray(rows.reshape(len(codes), -1))
 
 
 def _require(agree: NDArray[np.bool_], place: str) -> None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding
-from macsim.network import IntegerNetwork, Stage
+from macsim.network import IntegerNetwork, Stage, Thresholds, Transpose
 from macsim.network.interface import Label
 from macsim.readers.onnx.chain import Chain, Quantized
 from macsim.readers.onnx.node import HIDDEN
-from macsim.readers.onnx.quantized import inputs
+from macsim.readers.onnx.quantized import inputs, mapping
 from macsim.readers.onnx.quantized.agreement import check
 from macsim.readers.onnx.quantized.stages import to_codes, to_values
 from macsim.readers.onnx.quantized.sums import Sums, is_diagonal
@@ -19,7 +21,10 @@ def scoring(end: Chain) -> Chain:
     """The chain that ends in the model's head, if nothing but quantizers follows that."""
     chain = end
     while chain.source is not None and not chain.head:
-        elementwise = all(map(is_diagonal, chain.layers))
+        unmoved = np.array_equal(
+            chain.places, chain.source.chain.places
+        ) and not mapping.has_windows(chain)
+        elementwise = unmoved and all(map(is_diagonal, chain.layers))
         if not (elementwise and Sums.of(chain, chain.source.quantizer.encoding).decodes):
             break
         chain = chain.source.chain
@@ -40,7 +45,7 @@ def integer_network(
     parts: list[tuple[Stage, ...]] = []
     place = points[0].node
     try:
-        input, stages = _entry(points[0])
+        input, stages = _entry(points[0], points[1].chain if points[1:] else scores)
         parts.append(stages)
         given = stages[-1].output if stages else input
         for number, point in enumerate([*points[1:], None]):
@@ -48,23 +53,30 @@ def integer_network(
             chain = _activated(point.chain) if point else scores
             if given.format != points[number].quantizer.format:
                 chain = inputs.on_codes(chain, 2.0, -1.0)  # 0 and 1 in place of -1 and +1.
-            sums = Sums.of(chain, given)
+            pools = mapping.pools(chain, given)
+            sums = Sums.of(chain, pools[-1].output if pools else given)
             stages = to_codes(sums, point.quantizer) if point else to_values(sums, bool(chain.head))
-            parts.append(stages)
-            given = stages[-1].output if stages else given
+            parts.append((*pools, *stages))
+            given = parts[-1][-1].output if parts[-1] else given
+        if scores.map and scores.order is not None:
+            parts[-1] += (Transpose.of(given, scores.map.channels, scores.width),)
     except MacsimError as error:
         raise MacsimError(f"{place}: {error}") from None
     if classes is None and scores.head and not regression:
         classes = range(max(scores.width, 2))
-    joined = [stage for part in parts for stage in part]
+    joined = mapping.begun([stage for part in parts for stage in part], input)
     network = IntegerNetwork(input, joined, classes, features, scores.head, regression)
     check(network, points, parts, reference)
     return network
 
 
-def _entry(first: Quantized) -> tuple[Encoding, tuple[Stage, ...]]:
+def _entry(first: Quantized, following: Chain) -> tuple[Encoding, tuple[Stage, ...]]:
     """The input's encoding, and any stages between it and the first quantizer's codes."""
     if (encoding := inputs.direct(first)) is not None:
+        # A window's padding lies between -1 and +1, where 0 and 1 have no code.
+        if encoding.format != first.quantizer.format and mapping.has_windows(following):
+            ones = np.ones((encoding.channels, 1), np.int64)
+            return encoding, (Thresholds(ones, first.quantizer.encoding),)
         return encoding, ()
     encoding = inputs.fine(first)
     chain = inputs.on_codes(first.chain, encoding.scale, -encoding.zero_point * encoding.scale)

@@ -63,6 +63,8 @@ def fine(first: Quantized) -> Encoding:
 
 def on_codes(chain: Chain, gain: Values | float, offset: Values | float) -> Chain:
     """The same chain for other codes `c`, where it took `c * gain + offset`."""
+    if not chain.layers:
+        return replace(chain, gain=chain.gain * gain, offset=chain.offset + chain.gain * offset)
     first, *others = chain.closed().layers
     gains, offsets = (np.broadcast_to(one, first.inputs) for one in (gain, offset))
     weights, bias = first.weights * gains[:, None], first.bias + offsets @ first.weights

@@ -27,15 +27,18 @@ def is_straight(sums: Sums) -> bool:
 
 def has_whole_bias(sums: Sums) -> bool:
     """To within float32's rounding, since files store a bias's scale as a rounded product."""
-    bias, zero = sums.offset / sums.unit, sums.given.zero_point
-    stored = bias + (zero if sums.weights is None else zero @ sums.weights)
+    bias = sums.offset / sums.unit
+    stored = bias + sums.resting
     return bool((abs(bias - np.rint(bias)) <= 2.0**-22 * abs(stored) + 1e-7).all())
 
 
-def splits_ties(sums: Sums, output: Encoding) -> bool:
+def splits_ties(sums: Sums, output: Encoding, rounding: Rounding) -> bool:
     """Whether a slope is a fraction like 1/10, whose many exact ties no multiplier keeps."""
     for slope in np.unique(sums.unit / output.scale).tolist():
         near = Fraction(slope).limit_denominator(4096)
+        # The average of an odd number of codes is never half way between two.
+        if sums.averaged and near.denominator % 2 and rounding.startswith("half"):
+            continue
         if near.denominator.bit_count() > 1 and abs(near - slope) < 1e-13 * abs(slope):
             return True
     return False

@@ -22,14 +22,21 @@ _MOST_LEVELS = 4096
 
 
 def to_codes(sums: Sums, quantizer: Quantizer) -> tuple[Stage, ...]:
+    if shared := quantizer.by_channel(len(sums.unit)):
+        quantizer = shared
+    else:
+        sums = sums.repeated(len(quantizer.scale))
     format, output = quantizer.format, quantizer.encoding
     unclamped = (quantizer.low, quantizer.high) == (format.min, format.max)
-    if output == sums.given and sums.decodes and unclamped:
+    count = max(output.channels, sums.given.channels)
+    if output.repeated(count) == sums.given.repeated(count) and sums.decodes and unclamped:
         return ()
     rounding = _rounding_outside(quantizer)
     if rounding and format.levels > _FEW_LEVELS and rescaling.is_straight(sums):
         odd = quantizer.inside and rounding == "half_even" and (quantizer.zero_point % 2).any()
-        exact = rescaling.has_whole_bias(sums) and not (odd or rescaling.splits_ties(sums, output))
+        exact = rescaling.has_whole_bias(sums) and not (
+            odd or rescaling.splits_ties(sums, output, rounding)
+        )
         if exact or format.levels > _SOME_LEVELS:
             return rescaling.rescaled(sums, output, rounding, quantizer.low, quantizer.high)
     if format.levels > _MOST_LEVELS:
@@ -77,8 +84,7 @@ def _rounding_outside(quantizer: Quantizer) -> Rounding | None:
 
 def _compared(sums: Sums, quantizer: Quantizer) -> tuple[Stage, ...]:
     """Thresholds, each found by bisection as the least sum that gives its code."""
-    first, format = sums.start()
-    stages: list[Stage] = [*first]
+    stages, format = sums.start()
     lowest, highest = quantizer(sums(np.array([[format.min], [format.max]])))
     signs = np.where(highest < lowest, -1, 1)
     least, most = format.min, format.max
@@ -86,12 +92,12 @@ def _compared(sums: Sums, quantizer: Quantizer) -> tuple[Stage, ...]:
         least, most = min(least, -most), max(most, -least)
         mirrored = Encoding(Format.covering(least, most), abs(sums.unit))
         stages.append(Requantize(signs, 0, mirrored))
-    output = quantizer.format
+    output, code_of = quantizer.format, quantizer.exactly if sums.averaged else quantizer
     codes = output.min + output.spacing * np.arange(1, output.levels)[:, None]
     low, high = (np.full((len(codes), len(signs)), end) for end in (least, most + 1))
     while (low < high).any():
         middle = (low + high) // 2
         n = (middle * signs).clip(format.min, format.max)
-        reached = (quantizer(sums(n)) >= codes) | (low == high)
+        reached = (code_of(sums(n)) >= codes) | (low == high)
         low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
     return (*stages, Thresholds(low.T, quantizer.encoding))
