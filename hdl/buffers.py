@@ -1,4 +1,4 @@
-"""The vector engine's two ends: a memory that holds the input, and a skid register on the output."""
+"""The vector engine's two ends: a memory for the input, and a skid register on the output."""
 
 from typing import Any
 

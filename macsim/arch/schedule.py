@@ -14,15 +14,6 @@ from macsim.fixed.arrays import Codes
 from macsim.network import IntegerNetwork, MacStage, Reduction
 
 
-def two_regions(sizes: Sequence[int]) -> tuple[tuple[int, int], int]:
-    """Where even and odd hidden layers' outputs of these sizes start, and the room that they take.
-
-    A layer's outputs replace those of two layers before, so two regions take turns.
-    """
-    second = max(sizes[0::2], default=0)
-    return (0, second), second + max(sizes[1::2], default=0)
-
-
 def place_maps(sizes: Sequence[int]) -> tuple[list[int], int]:
     """Where hidden layers' outputs of these sizes start, and the room that they take.
 

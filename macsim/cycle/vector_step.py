@@ -36,7 +36,7 @@ def _record(names: str) -> np.dtype[np.void]:
 #: The engine's control registers, then the source's and the sink's.
 REGISTERS = _record(
     "layer fold beat idle weight_address bias_address head position tail drain_at drain_count "
-    "drain_tag drain_fold ring_at table_at row_at write_at skid_tag skid_code "
+    "drain_tag drain_fold table_at row_at write_at skid_tag skid_code "
     "clock tick offering sent rows_issued received rows_received resets"
 )
 #: A `LayerPlan`, with its rule spelled out, and where a visit's words start and end.
@@ -230,9 +230,11 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
             multiply_add(m.drain, lane, None, 0, m.accumulators, lane, 1)
         r.drain_at, r.drain_tag = 0, tag
         plan = m.plans[tag >> _LAYER]
-        r.drain_count, r.drain_fold = s.lanes, r.drain_fold + 1
-        if r.drain_fold == plan.group_folds:
-            r.drain_count, r.drain_fold = plan.last_lanes, 0
+        ends_group = tag & _LAST_FOLD != 0
+        if s.walks:
+            ends_group = r.drain_fold == plan.group_folds - 1
+            r.drain_fold = 0 if ends_group else r.drain_fold + 1
+        r.drain_count = plan.last_lanes if ends_group else s.lanes
     if r.drain_at < r.drain_count:
         total = m.drain[r.drain_at] + 0
         if d is not None:
@@ -254,7 +256,7 @@ def _drain(m: Machine, s: Sizes, d: Damage | None, r: Any) -> None:
 @inline
 def _reset(m: Machine, s: Sizes, r: Any) -> None:
     r.layer = r.fold = r.beat = r.idle = r.weight_address = r.bias_address = 0
-    r.head = r.position = r.tail = r.ring_at = r.drain_count = r.drain_fold = 0
+    r.head = r.position = r.tail = r.drain_count = r.drain_fold = 0
     r.table_at = r.row_at = r.write_at = r.skid_tag = 0
     walk.restart(m.walker, s.walker_size)
     r.offering = r.sent = r.rows_issued = r.received = r.rows_received = 0
@@ -327,10 +329,10 @@ def _clocks(m: Machine, s: Sizes, d: Damage | None, bench: Bench, until: int) ->
             r.tick += 1
         r.offering = offer and not room
         if offer and room:
+            word = r.head % s.input_words if s.row_words else r.head & s.input_words - 1
             for k in range(s.width):
-                m.ring[r.ring_at * s.width + k] = bench.inputs[r.sent + k]
+                m.ring[word * s.width + k] = bench.inputs[r.sent + k]
             r.head += 1
-            r.ring_at = 0 if r.ring_at == s.input_words - 1 else r.ring_at + 1
             r.sent += s.width
         if out and wish & M_READY:
             bench.outputs[r.received] = code
