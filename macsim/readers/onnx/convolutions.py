@@ -50,19 +50,20 @@ class _Tensor:
         borders = (*before[::-1], *after[::-1]) if turned else (*before, *after)
         return cls(mapped, mapped.map, rank, turned, borders)
 
-    def pair(self, given: Sequence[int], unit: int = 1) -> tuple[int, ...]:
+    def pair(self, given: Sequence[int], unit: int = 1) -> tuple[int, int]:
         """One number for each of the tensor's axes, as (down, across)."""
         if len(given) != self.rank:
             raise ValueError(f"{list(given)} does not fit {self.rank} axes")
-        both = (unit, *given)[-2:]
-        return both[::-1] if self.turned else both
+        *_, down, across = unit, *given
+        return (across, down) if self.turned else (down, across)
 
     def window(self, node: Node, kernel: Sequence[int]) -> dict[str, Any]:
         """The node's stride, dilation and padding, without that of a Pad."""
         stride = self.pair(node.attribute("strides", [1] * self.rank))
         dilation = self.pair(node.attribute("dilations", [1] * self.rank))
         pads, mode = node.attribute("pads", [0] * 2 * self.rank), node.attribute("auto_pad")
-        padding = self.pair(pads[: self.rank], 0) + self.pair(pads[self.rank :], 0)
+        before, after = self.pair(pads[: self.rank], 0), self.pair(pads[self.rank :], 0)
+        padding: tuple[int, ...] = before + after
         if mode not in (None, "", "NOTSET"):
             if mode not in _AUTO_PADS or any(padding):
                 raise MacsimError(f"auto_pad={mode} with pads={pads} is not supported; give pads")

@@ -132,7 +132,7 @@ def _taps(x: Values, kernel: Any, given: Any, pad: float, beyond: float) -> Iter
         outer.append((0, stride))
         cuts.append([slice(t * gap, t * gap + (count - 1) * stride + 1, stride) for t in range(k)])
     padded = np.pad(np.pad(x, inner, constant_values=pad), outer, constant_values=beyond)
-    return (padded[(..., *cut)] for cut in itertools.product(*cuts))
+    return (padded[cut] for cut in itertools.product([slice(None)], [slice(None)], *cuts))
 
 
 class Conv(OpRun):

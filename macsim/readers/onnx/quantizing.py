@@ -81,7 +81,7 @@ def _quantized(
         raise MacsimError("it follows a Normalizer; end the model before it")
     gain, offset = np.ones(chain.width), np.zeros(chain.width)
     plain = Chain("", chain.shape, gain, offset, order=chain.order, map=chain.map)
-    borders = np.unique(quantizer(np.array(chain.border))) if chain.padded else ()
+    borders = np.unique(quantizer(np.array(chain.border))).tolist() if chain.padded else []
     border = float(borders[0]) if len(borders) == 1 and np.isfinite(chain.border) else np.nan
     spread = layers.affine(plain, quantizer.scale.astype(np.float64), quantizer.zero_point * 1.0)
     quantizer = replace(quantizer, scale=spread.gain, zero_point=spread.offset.astype(np.int64))
@@ -173,9 +173,9 @@ def trunc(node: Node) -> Operand:
     if node.has(5):
         signed, narrow = bool(node.attribute("signed", 1)), bool(node.attribute("narrow", 0))
         step, format = node.reals(4), Format(_width(node, 5), signed=signed, narrow=narrow)
-        dropped = 2.0 ** np.rint(np.log2(step / scale))
+        dropped = np.exp2(np.rint(np.log2(step / scale)))
     else:
-        step, dropped = scale, 2.0 ** (_width(node, 3) - _width(node, 4))
+        step, dropped = scale, np.exp2([_width(node, 3) - _width(node, 4)])
         taps = math.prod(windows.taps for kind, windows in chain.pools if kind == "sum")
         given, most = chain.source.quantizer, taps * np.rint(whole.max()) / dropped
         ends = ROUNDINGS[rounding](most * np.array([min(given.low, 0), max(given.high, 0)]))

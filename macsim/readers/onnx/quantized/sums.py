@@ -111,8 +111,10 @@ class Sums:
         if self.weights is not None:
             mac, scale = Mac(self.given.format, _format(self.weights)), abs(self.unit)
             name = self.name or ("conv" if self.conv else "dense")
-            shape = (self.conv.patches, self.conv.groups) if self.conv else (None, 1)
-            stages.append(MacStage(self.weights, bias, mac, scale, name, *shape, self.fill))
+            patches, groups = (self.conv.patches, self.conv.groups) if self.conv else (None, 1)
+            stages.append(
+                MacStage(self.weights, bias, mac, scale, name, patches, groups, self.fill)
+            )
             output = stages[0].output
         return [*stages, *(Pool("max", windows, output) for windows in self.pools)], output.format
 
