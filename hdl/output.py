@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -17,7 +17,7 @@ from macsim.hdl.loading import Loader
 from macsim.hdl.pipeline import choose, delay, index_signal, later, register, wire
 from macsim.hdl.pool import pool, pool_controls
 from macsim.hdl.requantize import requantize
-from macsim.hdl.rom import read_ahead, read_words
+from macsim.hdl.rom import read_ahead, read_table
 from macsim.hdl.table import look_up, position
 from macsim.network import Pool, Requantize, Table, Thresholds
 
@@ -81,9 +81,8 @@ def _going_round(
     m: Module, unit: Unit, table: Columns, step: Value, i: Any, loader: Loader | None
 ) -> dict[str, Value]:
     """As `read_ahead`, but a layer's first entry follows its last until the layer ends."""
-    if not (contents := table.contents):
-        return read_ahead(m, table, step, loader)
-    sizes, depth = [stage.inputs if stage else 0 for stage in unit.stages], contents.depth
+    sizes = [stage.inputs if stage else 0 for stage in unit.stages]
+    depth = sum(sizes)
     bounds = [bound % depth for bound in itertools.accumulate(sizes, initial=0)]
     starts, ends = bounds[:-1], bounds[1:]
     primed, ahead = Signal(name=f"{table.name}_primed"), index_signal(depth, f"{table.name}_ahead")
@@ -95,9 +94,7 @@ def _going_round(
         m.d.sync += ahead.eq(Mux(back, second, Mux(ahead == depth - 1, 0, ahead + 1)))
     address = Mux(back, choose(i.layer, starts), ahead)
     address = wire(m, address, f"{table.name}_address", ahead.shape())
-    constants: dict[str, Value] = {key: Const(span.low) for key, span in table.spans.items()}
-    stored = read_words(m, contents, address, loader, fetch)
-    return constants | dict(zip(table.stored, stored, strict=True))
+    return read_table(m, table, address, loader, fetch)
 
 
 def _fetch(
@@ -107,7 +104,7 @@ def _fetch(
     step = i.valid & choose(i.layer, [int(stage is not None) for stage in unit.stages])
     if unit.kind is Pool:
         return pool_controls(m, unit, step, i.layer)
-    if unit.repeats:
+    if unit.repeats and table.stored:
         return _going_round(m, unit, table, step, i, loader)
     return read_ahead(m, table, step, loader)
 

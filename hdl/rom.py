@@ -159,11 +159,11 @@ def _entries(table: Columns, stored: list[Value]) -> dict[str, Value]:
 
 
 def read_table(
-    m: Module, table: Columns, address: Value, loader: Loader | None = None
+    m: Module, table: Columns, address: Value, loader: Loader | None = None, en: Value = _ALWAYS
 ) -> dict[str, Value]:
-    """Each column's entry at `address`, one clock later."""
+    """Each column's entry at `address`, from the clock after one with `en`."""
     contents = table.contents
-    return _entries(table, read_words(m, contents, address, loader) if contents else [])
+    return _entries(table, read_words(m, contents, address, loader, en) if contents else [])
 
 
 def read_ahead(

@@ -67,6 +67,20 @@ def _taking(stage: Stage, format: Format) -> Stage:
     return stage
 
 
+def _growing(stage: Stage, before: Format, format: Format) -> Stage:
+    """Around a sum pool, a `Requantize` that keeps its input's bits was sized by the weights.
+
+    So it gains the bits that its input gains, from `before` to `format`. Its clamp stays.
+    """
+    own = stage.output.format
+    if not isinstance(stage, Requantize) or own.bits < before.bits - 1:
+        return stage
+    wider = Format(
+        max(own.bits, min(own.bits + format.bits - before.bits, 62)), own.frac, own.signed
+    )
+    return replace(stage, output=Encoding(wider, stage.output.scale, stage.output.zero_point))
+
+
 def _lone_pool(network: IntegerNetwork, layer: Layer) -> Pool | None:
     """The network's own stage, if `layer` is only there to pass codes on to that pool."""
     own, pool = layer.dense.patches, layer.pool
@@ -89,8 +103,10 @@ def widened(built: IntegerNetwork) -> IntegerNetwork:
                 after = (pool, *after[1:])
             else:
                 stages.append(_with_mac(dense, _roomy(dense, given()), dense.scale))
-            for stage in after:
-                stages.append(_taking(stage, given()))
+            sums = layer.pool is not None and layer.pool.reduce == "sum"
+            for stage, before in zip(after, layer.formats, strict=False):
+                grown = _growing(stage, before, given()) if sums else stage
+                stages.append(_taking(grown, given()))
         return _like(built, stages)
     except MacsimError as error:
         raise MacsimError(

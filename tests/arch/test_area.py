@@ -20,6 +20,7 @@ from macsim.arch.unrolled import UnrolledSchedule
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.report.area import area_section
+from tests.convolutions import CONVOLUTIONS, Maps
 from tests.networks import CHAINS, Chain, network
 
 ARCHS = ("vector:3", "systolic:3x2:os", "systolic:2x3:ws:p2", "systolic:2x2:is:p0", "unrolled")
@@ -43,6 +44,22 @@ def test_every_stage_has_an_estimate_on_every_architecture_and_device(name):
         assert estimate.resources.dsps <= device.resources.dsps
         assert min(min(vars(part).values()) for part in estimate.parts.values()) >= 0
         assert 1 < estimate.mhz < 2000
+
+
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_a_convolution_has_an_estimate_with_its_address_logic(name):
+    net = CONVOLUTIONS[name]().network()
+    for arch, loadable in itertools.product(ARCHS[:3], (False, True)):
+        parts = estimate_area(net, arch, "up5k", loadable=loadable).parts
+        assert parts["addresses"].logic_cells > 20
+        assert min(min(vars(part).values()) for part in parts.values()) >= 0
+
+
+def test_a_pooled_map_takes_no_memory_before_its_pool():
+    maps = Maps((32, 32), 1, "u8.0").conv(8, kernel=3, padding=1).requantize("u8.0")
+    net = maps.pool("max", kernel=8, stride=8).dense(2).network()
+    # Two rows of input take 4 blocks, and the pooled map 1. The whole map would take 16.
+    assert estimate_area(net, "vector:4", "up5k").parts["buffers"].block_rams == 5
 
 
 def test_multipliers_take_dsp_blocks_while_those_last():

@@ -1,11 +1,14 @@
+import itertools
+
 import numpy as np
 import pytest
 
+import macsim as ms
 from macsim import MacsimError
 from macsim.arch.fitting import fitted, widened
 from macsim.arch.loading import image
 from macsim.fixed import Encoding, Mac
-from macsim.network import IntegerNetwork, MacStage, Patches, golden
+from macsim.network import IntegerNetwork, MacStage, Patches, Pooling, golden
 from tests.convolutions import Maps
 from tests.networks import rows_for
 from tests.visits import CASES, network_of
@@ -73,3 +76,24 @@ def test_an_image_ends_with_the_codes_of_the_padding(built, fill, tail):
 def test_one_code_of_padding_cannot_become_several():
     with pytest.raises(MacsimError, match=r"'edge' .* channels have different zero points"):
         image(padded(5), padded([7, 3]), "vector:1")
+
+
+@pytest.mark.parametrize(
+    ("activation", "pool"),
+    [*itertools.product(["relu", "tanh"], ["max", "average"]), ("leaky_relu", "average")],
+)
+def test_a_convolution_that_is_trained_and_converted_again_fits(activation, pool):
+    def converted(seed):
+        rng = np.random.default_rng(seed)
+        w1, w2 = rng.normal(0, 0.4, (3, 3, 2, 4)), rng.normal(0, 0.4, (2, 2, 4, 3))
+        layers = [
+            ms.Conv(w1, rng.normal(size=4), activation, size=4, padding=1, pool=Pooling(pool, 2)),
+            ms.Conv(w2, rng.normal(size=3), size=2, padding=1),
+        ]
+        return ms.convert(ms.Model(layers), rng.random((60, 32)) - seed / 4, bits=8, max_drop=100)
+
+    built, *others = map(converted, (2, 1, 3))
+    for other in others:
+        assert len(image(built, other, "vector:4")) == len(image(built, built, "vector:4"))
+        rows = rows_for(other, 4)
+        assert np.array_equal(golden.run(fitted(built, other), rows), golden.run(other, rows))

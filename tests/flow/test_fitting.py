@@ -9,6 +9,7 @@ from macsim.arch.area import estimate_area
 from macsim.arch.devices import DEVICES, Resources
 from macsim.errors import CheckFailed, MacsimError
 from macsim.flow.fitting import FILL, fastest, suggestion
+from tests.convolutions import Maps
 from tests.networks import Chain, network
 
 
@@ -19,6 +20,17 @@ def mlp(inputs, hidden):
 def test_a_small_network_is_unrolled_for_the_device():
     assert fastest(network("steps"), "ecp5-25k") == Unrolled(family="ecp5")
     assert fastest(network("steps"), "up5k", clock=24) == Unrolled(clock=24).on(DEVICES["up5k"])
+
+
+def test_the_choice_for_a_convolution_is_near_the_best_vector_unit():
+    maps = Maps((12, 12), 1, "u8.0").conv(8, "s8.0", kernel=3, padding=1).requantize("u8.0")
+    net = maps.pool("max", kernel=2, stride=2).conv(6, "s8.0", kernel=3).network()
+    chosen, room = estimate_area(net, fastest(net, "up5k"), "up5k"), FILL * 5280
+    shapes = [Vector(lanes, width) for lanes in range(1, 9) for width in (1, 2, 4, 8, 16)]
+    others = [estimate_area(net, shape, "up5k") for shape in shapes]
+    rates = [o.rows_per_second for o in others if o.fits and o.resources.logic_cells <= room]
+    assert chosen.fits
+    assert chosen.rows_per_second >= 0.9 * max(rates)
 
 
 def test_loadable_weights_rule_out_unrolling_and_an_impossible_clock_does_not():
