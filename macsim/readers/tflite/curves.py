@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding
+from macsim.fixed.arrays import finite
 from macsim.network import Requantize, Stage, Table, Thresholds
-from macsim.readers.tflite.path import Step
+from macsim.readers.tflite.path import RECTIFIERS, Step
 from macsim.readers.tflite.rounding import Integers, clamped, encoding, nearest, rescaled
 
 #: These keep float32, in which LiteRT fills its tables.
@@ -18,7 +19,7 @@ _CURVES: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     "TANH": np.tanh,
 }
 ARITHMETIC = ("ADD", "SUB", "MUL")
-CURVES = (*_CURVES, *ARITHMETIC)
+CURVES = (*_CURVES, *ARITHMETIC, *RECTIFIERS, "LEAKY_RELU")
 #: The most channels that may each have a function of their own.
 _MAX_CHANNELS = 2**14
 #: The bits by which LiteRT widens the operands of an addition.
@@ -55,6 +56,14 @@ def _results(step: Step, codes: Integers, scale: float, to: float, channels: int
     """`[code][channel]`. Neither the codes nor the results have a zero point."""
     if step.name == "QUANTIZE":
         return rescaled(codes, scale / to)
+    if step.name in RECTIFIERS:
+        return rescaled(codes, float(np.float32(scale) / np.float32(to)))
+    if step.name == "LEAKY_RELU":
+        slopes = np.float32(scale) * np.array(
+            [1, step.operator.options.get("Alpha", 0)], np.float32
+        )
+        above, below = finite(slopes / np.float32(to), "its slope").tolist()
+        return np.where(codes < 0, rescaled(codes, below), rescaled(codes, above))
     if step.name in _CURVES:
         curve = _CURVES[step.name](codes.astype(np.float32) * np.float32(scale))
         return nearest(curve * (1 / np.float32(to)))

@@ -13,7 +13,8 @@ from macsim.readers.tflite.graph import Graph, Operator, Tensor, damaged
 
 #: These leave a row's elements in order, so their other inputs do not matter.
 _RESHAPES = ("RESHAPE", "SQUEEZE", "EXPAND_DIMS")
-_FUSED = ("NONE", "RELU", "RELU_N1_TO_1", "RELU6")
+RECTIFIERS = ("RELU", "RELU_N1_TO_1", "RELU6")
+_FUSED = ("NONE", *RECTIFIERS)
 _SOFTMAXES: dict[str, Head] = {"SOFTMAX": "softmax", "LOG_SOFTMAX": "log_softmax"}
 CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")

@@ -35,7 +35,7 @@ from macsim.readers.tflite.rounding import (
 
 def integer_network(steps: list[Step]) -> IntegerNetwork:
     known = ("FULLY_CONNECTED", *WINDOWED, *CURVES, *CONVERSIONS)
-    check_operators(steps, known, "; a float file may also divide and have other activations")
+    check_operators(steps, known, "; a float file may also divide")
     steps, planes = laid_out(steps)
     check_shapes(steps)
     steps, head = split_head(steps)

@@ -9,7 +9,7 @@ from macsim.fixed.arrays import Values
 from macsim.network import Requantize, Stage
 from macsim.network.stages import MAX_SHIFT
 from macsim.readers.tflite.graph import Tensor, damaged
-from macsim.readers.tflite.path import Step
+from macsim.readers.tflite.path import RECTIFIERS, Step
 
 Integers = NDArray[np.int64]
 
@@ -33,10 +33,11 @@ def encoding(tensor: Tensor, channels: int = 1) -> Encoding:
 
 
 def clamped(step: Step, channels: int, scores: bool = False) -> tuple[Encoding, int, int]:
-    """The step's output, and the lowest and highest code that its fused activation leaves."""
+    """The step's output, and the lowest and highest code that its activation leaves."""
     output = encoding(step.y, channels)
     format, zero = output.format, int(output.zero_point[0])
-    limits = nearest(np.array(_LIMITS[step.fused], np.float32) / np.float32(output.scale[0]))
+    ends = _LIMITS[step.name if step.name in RECTIFIERS else step.fused]
+    limits = nearest(np.array(ends, np.float32) / np.float32(output.scale[0]))
     low, high = np.clip(limits + zero, format.min, format.max).astype(np.int64).tolist()
     if scores:
         # The same values with no zero point, which is how a head and a class are computed.
@@ -55,7 +56,7 @@ def q31(ratio: ArrayLike) -> tuple[Integers, Integers]:
     """The 31-bit multiplier and the right shift that TFLite uses for a ratio of scales."""
     fraction, exponent = np.frexp(ratio)
     multiplier = nearest(fraction * 2.0**31).astype(np.int64)
-    carry = multiplier >> 31
+    carry = multiplier == 2**31
     shift = 31 - exponent.astype(np.int64) - carry
     if (shift < 0).any():
         raise damaged("its output's scale is over 2**31 times finer than its input's")

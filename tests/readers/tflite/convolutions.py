@@ -116,6 +116,9 @@ class Maps(Writer):
         constant = self.constant(self.draw(*shape), *self.draw_levels(1 / 96))
         return self.add(name, [constant], self.shape, self.draw_levels(), fused)
 
+    def activate(self, name, **options):
+        return self.add(name, [], self.shape, self.draw_levels(), **options)
+
     def fully_connected(self, neurons):
         others = self.weights((neurons, math.prod(self.shape)), 0)
         self.reshape(math.prod(self.shape))
@@ -143,6 +146,9 @@ FILES = {
     "normalized": lambda m: m.start(5, 5, 3).arithmetic("MUL", 1).arithmetic("SUB", 3)
         .conv(6, (3, 3), same=True, fused="RELU").arithmetic("MUL", 6).arithmetic("ADD", 6)
         .pool("MAX", (2, 2), (2, 2)),
+    "rectified": lambda m: m.start(4, 4, 2).conv(4, (2, 2)).activate("LEAKY_RELU", Alpha=0.3)
+        .conv(4, (1, 1)).activate("RELU6").conv(6, (1, 1)).activate("RELU_N1_TO_1")
+        .activate("RELU"),
     "planes": lambda m: m.start(3, 5, 4).transpose(2, 3, 1).conv(4, (2, 2)).transpose(3, 1, 2)
         .arithmetic("ADD", 4, 1, 1),
     "flattened": lambda m: m.start(4, 5, 2).conv(3, (2, 2)).transpose(3, 1, 2)
