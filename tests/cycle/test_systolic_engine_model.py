@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,7 +9,7 @@ from macsim.arch.defects import Defects
 from macsim.cycle import Traffic, run_engine
 from macsim.cycle.traffic import M_READY, S_READY, S_VALID
 from macsim.network import golden
-from tests.convolutions import CONVOLUTIONS, random_convolution
+from tests.convolutions import CONVOLUTIONS, Maps, random_convolution
 from tests.networks import Chain, network, rows_for
 
 FLOWS = ("os", "ws", "is")
@@ -139,3 +141,14 @@ def test_convolutions_of_any_geometry(rng, flow):
     for seed in range(40):
         rows, columns, stages = *rng.integers(1, 7, 2), rng.integers(0, 3)
         check_convolution(random_convolution(seed), f"{rows}x{columns}:{flow}:p{stages}", seed)
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_a_convolution_waits_for_a_pool_no_longer_than_it_must(flow):
+    maps = Maps((4, 4), 2, "s8.0").conv(3).requantize("s8.0").pool("max", kernel=2, stride=2)
+    net = maps.conv(2, kernel=2).network()
+    schedule, codes = schedule_for(net, f"systolic:3x4:{flow}"), rows_for(net, 12)
+    assert np.array_equal(run_engine(schedule, codes).codes, golden.run(net, codes))
+    first, second = schedule.plans
+    schedule.plans = replace(first, last_period=first.last_period - 1), second
+    assert not np.array_equal(run_engine(schedule, codes).codes, golden.run(net, codes))

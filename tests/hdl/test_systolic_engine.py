@@ -1,4 +1,5 @@
 # amaranth: UnusedElaboratable=no
+import itertools
 import subprocess
 
 import numpy as np
@@ -62,12 +63,12 @@ def mismatches(design, codes, traffic):
     return AMARANTH.run(design, vectors, silent)[0]
 
 
-def small(net, arch, loadable=False):
-    """Mismatches in a batch and a row, under stalls and with a reset early in the first batch."""
+def stressed(net, arch, loadable=False):
+    """Mismatches in three rows, under stalls and with a reset while the first of them runs."""
     design = design_for(net, f"systolic:{arch}", "top", loadable)
     schedule = design.schedule
-    traffic = Traffic.random(0, 8, resets=(schedule.batch * net.inputs + schedule.latency // 3,))
-    return mismatches(design, rows_for(net, schedule.batch), traffic)
+    traffic = Traffic.random(0, 8, resets=(net.inputs + schedule.latency // 2,))
+    return mismatches(design, rows_for(net, 3), traffic)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,20 @@ def small(net, arch, loadable=False):
     ],
 )
 def test_convolutions_equal_both_models(name, arch):
-    assert small(CONVOLUTIONS[name]().network(), arch) == 0
+    assert stressed(CONVOLUTIONS[name]().network(), arch) == 0
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_convolutions_of_any_geometry(flow):
+    arch = f"3x2:{flow}"
+    nets = map(random_convolution, itertools.count(100 * FLOWS.index(flow)))
+    quick = (net for net in nets if SystolicSchedule(net, f"systolic:{arch}").latency < 200)
+    for net in itertools.islice(quick, 2):
+        assert stressed(net, arch) == 0
+
+
+def test_a_loadable_engine_runs_a_convolution():
+    assert stressed(CONVOLUTIONS["line"]().network(), "3x3:os", loadable=True) == 0
 
 
 @pytest.mark.parametrize("flow", FLOWS)
