@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from macsim.conversion.bounds import Range, feature_range, sum_bounds
 from macsim.conversion.grids import common_unit, grid_unit
-from macsim.conversion.windows import BLOCK_VALUES, by_feature, convolutional, pooled, remaining
+from macsim.conversion.windows import (
+    BLOCK_VALUES,
+    by_feature,
+    convolutional,
+    pooled,
+    pools,
+    remaining,
+)
 from macsim.errors import MacsimError
 from macsim.fixed import Format
 from macsim.fixed.arrays import Values, extremes
@@ -69,15 +76,16 @@ class Calibration:
         rows, layers = self.sample, self.model.layers
         assert rows is not None
         sums = [_Picked(layer, len(rows), layer.positions) for layer in layers]
-        after = [_Picked(layer, len(rows), layer.outputs // layer.neurons) for layer in layers]
+        after = [
+            _Picked(layer, len(rows), layer.outputs // layer.neurons) if pools(layer) else own
+            for layer, own in zip(layers, sums, strict=True)
+        ]
         for values in blocks(self.model, rows) if convolutional(layers) else [rows]:
             for index, layer in enumerate(layers):
                 z = sums[index].add(layer.sums(values))
-                values = remaining(layer)(after[index].add(pooled(layer, z)))
-        return tuple(
-            Seen(one.picks, np.concatenate(one.kept), np.concatenate(other.kept))
-            for one, other in zip(sums, after, strict=True)
-        )
+                values = remaining(layer)(after[index].add(pooled(layer, z)) if pools(layer) else z)
+        kept = {one: np.concatenate(one.kept) for one in {*sums, *after}}
+        return tuple(Seen(a.picks, kept[a], kept[b]) for a, b in zip(sums, after, strict=True))
 
     @cached_property
     def grids(self) -> tuple[Values, ...]:

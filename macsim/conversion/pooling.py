@@ -6,7 +6,6 @@ so they are rounded once, and they have no zero point for the padding to upset.
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,12 +61,12 @@ def average_pool(
     after = narrowed(totals)
     if int(after.multiplier.max()) * int(factors.max()) >= 2 ** min(31, 62 - format.bits):
         return pool, evening, after
-    each = {
-        name: np.resize(getattr(after, name), len(factors)) for name in ("shift", "low", "high")
-    }
-    slope = np.resize(after.multiplier, len(factors)) * factors
+    slope, shift, low, high = (
+        np.resize(one, len(factors))
+        for one in (after.multiplier, after.shift, after.low, after.high)
+    )
     output = after.output.repeated(len(factors))
-    return pool, replace(after, multiplier=slope, negative_multiplier=slope, output=output, **each)
+    return pool, Requantize(slope * factors, shift, output, low=low, high=high)
 
 
 def _factors(divisors: NDArray[np.int64]) -> tuple[NDArray[np.int64], int]:

@@ -28,6 +28,10 @@ def padded(layer: Dense) -> bool:
     return isinstance(layer, Conv) and layer.patches.padded
 
 
+def pools(layer: Dense) -> bool:
+    return isinstance(layer, Conv) and layer.pool is not None
+
+
 def averaged(layer: Dense) -> TypeGuard[Conv]:
     return isinstance(layer, Conv) and layer.pool is not None and layer.pool.kind == "average"
 
