@@ -187,7 +187,8 @@ def visit_sums(
     pool = layer.pool.patches
     if pool.padded:
         sides = zip(own.padding, pool.padding, own.stride * 2, strict=True)
-        wider = replace(own, padding=tuple(pad + more * step for pad, more, step in sides))
+        top, left, bottom, right = (pad + more * step for pad, more, step in sides)
+        wider = replace(own, padding=(top, left, bottom, right))
         fields = stage.weights, stage.bias, stage.mac, stage.scale, stage.name
         sums = apply(MacStage(*fields, wider, stage.groups, stage.fill), codes)
         pool = replace(pool, size=wider.output, padding=(0, 0, 0, 0))

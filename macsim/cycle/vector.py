@@ -16,19 +16,8 @@ from macsim.cycle.output import output_table
 from macsim.cycle.trace import Trace, clocks_to_trace
 from macsim.cycle.traffic import M_READY, M_VALID, RESET, S_READY, S_VALID, Traffic
 from macsim.cycle.vector_defects import damage_of, damaged_start
-from macsim.cycle.vector_step import (
-    PLAN,
-    REGISTERS,
-    RING,
-    TRACED,
-    USUAL,
-    Bench,
-    Machine,
-    Sizes,
-    step,
-    step_damaged,
-    step_walking,
-)
+from macsim.cycle.vector_state import PLAN, REGISTERS, TRACED, USUAL, Machine, Sizes
+from macsim.cycle.vector_step import RING, Bench, step, step_damaged, step_walking
 from macsim.cycle.walk import walker
 from macsim.errors import MacsimError
 from macsim.fixed import Format

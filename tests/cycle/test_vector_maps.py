@@ -82,3 +82,35 @@ def test_a_row_that_is_mostly_skipped_still_takes_a_clock_a_beat():
     schedule = VectorSchedule(Maps((6, 6), 1, "s4.0").conv(1, stride=3).network(), "vector:1")
     assert schedule.cycles_per_row == 36
     assert run_vector(schedule, rows_for(schedule.network, 6)).timing == schedule.timing(6)
+
+
+def dense_then_convolution():
+    maps = Maps((1, 7), 1, "s4.0").dense(12).requantize("s4.0")
+    maps.size, maps.channels = (2, 3), 2
+    return maps.conv(5, kernel=2, padding=1).requantize("s4.0").argmax()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        dense_then_convolution,
+        lambda: Maps((1, 1), 1, "s4.0").conv(1),
+        lambda: Maps((1, 1), 4, "u4.0").conv(3, kernel=3, padding=1).requantize("u4.0").conv(2),
+        lambda: Maps((2, 2), 2, "s4.0").conv(6, groups=2, stride=5, padding=3).transpose(),
+    ],
+)
+def test_odd_shapes_in_hardware(build):
+    network = build().network()
+    answers = Answers.of(network, rows_for(network, 4), golden.apply)
+    design = design_for(network, "vector:2x4", "macsim_top")
+    vectors, modelled = design.vectors(answers)
+    assert np.array_equal(modelled, answers.outputs)
+    assert SIMULATORS["amaranth"].run(design, vectors, silent) == (0, "")
+
+
+def test_a_trace_shows_the_fill_in_the_padding():
+    network = Maps((1, 3), 1, "u4.0", seed=1).conv(1, kernel=(1, 3), padding="same").network()
+    (fill,), row = network.layers[0].dense.fill, [1, 2, 3]
+    trace = run_vector(VectorSchedule(network, "vector:1"), [row], trace=range(40)).trace
+    assert fill not in (0, *row)
+    assert trace["x0"][trace["issue"] == 1].tolist() == [fill, 1, 2, 1, 2, 3, 2, 3, fill]
