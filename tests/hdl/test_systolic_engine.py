@@ -16,9 +16,9 @@ from macsim.flow.simulators import AMARANTH
 from macsim.flow.vectors import Answers
 from macsim.hdl import AxiStream, SystolicEngine, engine, to_verilog
 from macsim.network import golden
+from tests.convolutions import CONVOLUTIONS, random_convolution
 from tests.hdl.simulation import on_port, simulate
 from tests.hdl.test_verilog import cells
-from tests.convolutions import CONVOLUTIONS, random_convolution
 from tests.networks import Chain, network, rows_for
 
 FLOWS = ("os", "ws", "is")
