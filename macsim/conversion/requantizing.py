@@ -62,7 +62,9 @@ def into_range(
     """As `rescale` with `zero`, but neurons that want the same range get the same encoding."""
     format = Format(bits, signed=False)
     low, high = with_zero((function(wanted[0]), function(wanted[1])))
-    step = np.asarray(np.where(high > low, high - low, np.max(high - low) or 1.0) / format.max)
+    step: Values = np.asarray(
+        np.where(high > low, high - low, np.max(high - low) or 1.0) / format.max
+    )
     step = rounded_up(step) if power_of_two else step
     return _into(stage, function, Encoding(format, step, -np.rint(low / step).astype(np.int64)))
 
