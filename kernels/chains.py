@@ -1,13 +1,12 @@
 """A network's stages as the parts of one program, with no work that a pool would discard."""
 
-import itertools
 from collections.abc import Iterable, Sequence
-from typing import cast
 
-from macsim.kernels import lowering
+from macsim.fixed import Format
+from macsim.kernels import bands, lowering
 from macsim.kernels.convolutions import convolution
-from macsim.kernels.maps import pooling, used
-from macsim.kernels.program import Product
+from macsim.kernels.maps import Size, pooling, used
+from macsim.kernels.program import Product, fuse
 from macsim.kernels.reductions import reduction
 from macsim.kernels.step import Op
 from macsim.kernels.strategy import Chooser, Strategy
@@ -45,40 +44,85 @@ def _pooled_early(stages: Iterable[Stage]) -> list[Stage]:
     return moved
 
 
-def _pool_after(stage: MacStage, later: Sequence[Stage]) -> Pool | None:
-    """The pool that alone reads this convolution's map, if one does."""
-    between = tuple(itertools.takewhile(lambda one: isinstance(one, ChannelStage), later))
-    pool = later[len(between)] if len(between) < len(later) else None
-    layer = Layer(stage, cast(tuple[ChannelStage, ...], between))
-    return pool if isinstance(pool, Pool) and layer.takes(pool) else None
+def _same_map(stage: MacStage, later: Sequence[Stage]) -> tuple[list[Stage], Pool | None]:
+    """The next stages that treat all of its positions alike, and the one pool among them."""
+    tail: list[Stage] = []
+    pool, layer = None, Layer(stage, ())
+    for one in later:
+        if isinstance(one, Pool) and pool is None and layer.takes(one):
+            pool = one
+        elif not (isinstance(one, ChannelStage) and one.inputs == layer.neurons):
+            break
+        tail.append(one)
+    return tail, pool
+
+
+class _Chain:
+    """`parts` so far, which give codes of `format`, on a map that may be cut down to `size`."""
+
+    def __init__(
+        self, format: Format, parts: Iterable[Op | Product] = (), size: Size | None = None
+    ) -> None:
+        self.format, self.parts, self.size = format, list(parts), size
+        self.strategies: list[Strategy] = []
+
+    def add(self, stage: Stage) -> None:
+        """Any stage but a convolution."""
+        if isinstance(stage, MacStage):
+            choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
+            self.strategies.append(choice.strategy)
+            self.parts.append(choice.build())
+        elif isinstance(stage, Pool):
+            last = self.parts[-1] if self.parts else None
+            ready = last.steps[-1].lane if isinstance(last, Product) and not last.after else None
+            self.parts.append(pooling(stage, ready or Lane.of(self.format.dtype), self.size))
+            self.size = None
+            if stage.reduce == "max":
+                return  # It gives codes that it was given, wherever it has been moved to.
+        elif isinstance(stage, Reduction):
+            self.parts.append(reduction(stage))
+        else:
+            self.parts += lowering.channel_stage(stage, self.format.min, self.format.max)
+        self.format = stage.output.format
+
+    def convolve(self, stage: MacStage, later: Sequence[Stage]) -> int:
+        """Add a convolution, and tell how many of the `later` stages went into its bands."""
+        assert stage.patches is not None
+        (tail, pool), filters = _same_map(stage, later), stage.output.channels
+        size = used(pool.patches) if pool else stage.patches.output
+        self.format, self.size = stage.output.format, size if pool else None
+        if pool and not bands.divides(pool, bands.axis_of(size)):
+            tail, pool = tail[: tail.index(pool)], None
+        large = size[0] * size[1] * filters > 2 * bands.BAND_ELEMENTS
+        # Bands must give narrow codes, which a later step then widens into the caller's array.
+        if not (large and tail and tail[-1].output.format.bits <= 32):
+            strategy, product, _ = convolution(stage, size)
+            self.strategies.append(strategy)
+            self.parts.append(product)
+            return 0
+        cut = bands.Bands.of(size, filters, pool)
+        strategy, product, advance = convolution(stage, size, cut.size)
+        *first, sums = product.steps
+        inner = _Chain(
+            self.format, [Product([], product.operand, [sums], product.after, True)], cut.size
+        )
+        for one in tail:
+            inner.add(cut.pool if one is pool and cut.pool else one)
+        steps = fuse(inner.parts, product.operand, None, Lane.of(inner.format.dtype))
+        banded = bands.Banded(steps, cut, advance[cut.axis])
+        self.strategies.append(strategy)
+        self.parts.append(product._replace(steps=[*first, banded], after=[]))
+        self.format, self.size = inner.format, None if pool else self.size
+        return len(tail)
 
 
 def lowered(network: IntegerNetwork) -> tuple[list[Op | Product], tuple[Strategy, ...]]:
     """The parts, and the kernel of each MAC stage."""
-    parts: list[Op | Product] = []
-    strategies, format, stages = [], network.input.format, _pooled_early(network.stages)
-    size = None  # Of a map that is cut down to what its pool reads.
-    for number, stage in enumerate(stages):
-        if isinstance(stage, MacStage):
-            if stage.patches is None:
-                choice = Chooser(stage.weights, stage.mac, stage.bias).choose()
-                strategy, product = choice.strategy, choice.build()
-            else:
-                pool = _pool_after(stage, stages[number + 1 :])
-                size = used(pool.patches) if pool else None
-                strategy, product = convolution(stage, size)
-            strategies.append(strategy)
-            parts.append(product)
-        elif isinstance(stage, Pool):
-            last = parts[-1] if parts else None
-            ready = last.steps[-1].lane if isinstance(last, Product) and not last.after else None
-            parts.append(pooling(stage, ready or Lane.of(format.dtype), size))
-            size = None
-            if stage.reduce == "max":
-                continue  # It gives codes that it was given, wherever it has been moved to.
-        elif isinstance(stage, Reduction):
-            parts.append(reduction(stage))
+    chain, stages = _Chain(network.input.format), _pooled_early(network.stages)
+    while stages:
+        stage = stages.pop(0)
+        if isinstance(stage, MacStage) and stage.patches:
+            del stages[: chain.convolve(stage, stages)]
         else:
-            parts += lowering.channel_stage(stage, format.min, format.max)
-        format = stage.output.format
-    return parts, tuple(strategies)
+            chain.add(stage)
+    return chain.parts, tuple(chain.strategies)

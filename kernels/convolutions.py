@@ -30,15 +30,24 @@ _MOST_PADDED = 2**28
 _MOST_SIDE_BY_SIDE = 16
 
 
-def convolution(stage: MacStage, size: Size | None = None) -> tuple[Strategy, Product]:
-    """Its kernel. With `size`, only so many lines and columns of the output are made."""
-    layout = _Layout(stage, size)
+class Convolution(NamedTuple):
+    """The product's last step makes the sums. Its next line and column read `advance` bytes on."""
+
+    strategy: Strategy
+    product: Product
+    advance: Size
+
+
+def convolution(stage: MacStage, size: Size | None = None, band: Size | None = None) -> Convolution:
+    """With `size`, only so many lines and columns of the output are wanted.
+
+    With `band`, the last step makes just that part of them.
+    """
+    layout = _Layout(stage, size, band)
     choice = Chooser(stage.weights, stage.mac, stage.bias, layout.tiled).choose()
     before, lane, steps, after, *_ = choice.build()
     patches, fill = layout.patches, stage.fill
     assert fill is not None
-    if layout.depthwise:
-        lane = choice.plan.tiling.instruction.word
     if layout.pads:
         steps = [maps.padding(patches, layout.planar, layout.padded, fill, before, lane), *steps]
         before = []
@@ -47,7 +56,11 @@ def convolution(stage: MacStage, size: Size | None = None) -> tuple[Strategy, Pr
             maps.transposing(patches.channels, patches.elements // patches.channels, lane),
             *steps,
         ]
-    return choice.strategy, Product(before, lane, steps, after, follows=True)
+    advance = (
+        patches.stride[0] * layout.down * lane.size,
+        patches.stride[1] * layout.across * lane.size,
+    )
+    return Convolution(choice.strategy, Product(before, lane, steps, after, follows=True), advance)
 
 
 class _Bundle(NamedTuple):
@@ -65,14 +78,15 @@ class _Bundle(NamedTuple):
 class _Layout:
     """The map that tiles read. It is `planar` if channels first, and `pads` if it is a copy."""
 
-    def __init__(self, stage: MacStage, size: Size | None) -> None:
+    def __init__(self, stage: MacStage, size: Size | None, band: Size | None) -> None:
         assert stage.patches is not None
         self.patches = patches = stage.patches
-        self.size, self.groups = size or patches.output, stage.groups
+        whole = size or patches.output
+        self.size, self.groups = band or whole, stage.groups
         self.filters = stage.output.channels
         self.depthwise = 1 < stage.groups == patches.channels == self.filters
         self.planar = patches.channels_first and stage.groups == 1
-        reach = maps.extent(patches, self.size)
+        reach = maps.extent(patches, whole)
         self.pads = any(patches.padding[k] or reach[k] > patches.size[k] for k in range(2))
         self.padded = height, width = reach if self.pads else patches.size
         if (elements := height * width * patches.channels) > _MOST_PADDED:
@@ -162,10 +176,7 @@ class _Layout:
     def tiled(self, tiling: Tiling, weights: list[Codes], start: Codes) -> Step:
         instruction = tiling.instruction
         bundle = min(self.bundles(tiling), key=lambda one: self.cycles(tiling, one))
-        neurons, size = (
-            self.neurons(bundle),
-            (instruction.word if self.depthwise else instruction.x).size,
-        )
+        neurons, size = self.neurons(bundle), instruction.x.size
         filters, channels = neurons // bundle.positions, self.patches.channels
         blocks: list[NDArray[np.uint8]] = []
         passes, packed = [], 0

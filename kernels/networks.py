@@ -52,7 +52,7 @@ def apply(stage: Stage, codes: ArrayLike) -> Codes:
     if isinstance(stage, MacStage):
         if stage.patches is None:
             return matmul(x, stage.weights, stage.mac, stage.bias)
-        parts = [*lowering.check_codes(stage.mac.x, Lane.of(x.dtype)), convolution(stage)[1]]
+        parts = [*lowering.check_codes(stage.mac.x, Lane.of(x.dtype)), convolution(stage).product]
         target, explain = (
             result_lane(stage.output.format).dtype,
             partial(stage.mac.x.check, name="x"),

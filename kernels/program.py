@@ -66,11 +66,11 @@ class Program:
         self._threads = threads
         self._source, self._target, self._explain = _readable(source), target, explain
         self._inputs = 1 if channels is None else channels
-        self._steps = _fuse(parts, Lane.of(self._source), channels, Lane.of(target))
+        self._steps = fuse(parts, Lane.of(self._source), channels, Lane.of(target))
         self._outputs = self._steps[-1].channels
         self._row_bytes = self._outputs * target.itemsize
         self._cost = sum(step.cost for step in self._steps)
-        self._strides = [_padded(step.channels * step.lane.size) for step in self._steps[:-1]]
+        self._strides = [_padded(s.channels * s.lane.size + s.spare) for s in self._steps[:-1]]
         self._widest = max(self._strides, default=LINE)
         fitting = max(1, min(_BLOCK_ROWS, (_MAP_BYTES if maps else _SCRATCH_BYTES) // self._widest))
         self._block = fitting - fitting % _TILE_ROWS or fitting
@@ -155,9 +155,10 @@ def _readable(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"{dtype.kind}{size}")
 
 
-def _fuse(
+def fuse(
     parts: Iterable[Op | Product], lane: Lane, channels: int | None, target: Lane
 ) -> list[Step]:
+    """The steps for `parts`, from rows of `channels` elements of `lane` to rows of `target`."""
     steps: list[Step] = []
     ops: list[Op] = []
     for part in parts:

@@ -187,6 +187,8 @@ class Step:
     A `divisible` step can write just a part of its channels. Any other writes them all.
     """
 
+    spare = 0  #: bytes after each row of its output that it works in
+
     def __init__(
         self, loop: Op, channels: int, lane: Lane, cost: float, divisible: bool = False
     ) -> None:

@@ -243,6 +243,9 @@ class Pointer:
             self.writer, self.writer.builder.gep(self.raw, [index], source_etype=I8.type())
         )
 
+    def address(self) -> Value:
+        return Value(self.writer, self.writer.builder.ptrtoint(self.raw, I64.type()), I64)
+
     def unless(self, flag: Value, other: Pointer) -> Pointer:
         return Pointer(self.writer, self.writer.builder.select(flag.raw, other.raw, self.raw))
 
@@ -336,6 +339,12 @@ class Writer:
     def call(self, name: str, lane: Lane, count: int, *arguments: Any) -> Value:
         """The result of one of LLVM's intrinsics."""
         return Value(self, self.invoke(name, lane.type(count), *arguments), lane)
+
+    def call_at(self, address: Value, *arguments: Value) -> Value:
+        """The result of the C function at `address`, from int64s to one."""
+        signature = ir.FunctionType(I64.type(), [I64.type()] * len(arguments))
+        function = self.builder.inttoptr(address.raw, signature.as_pointer())
+        return Value(self, self.builder.call(function, [one.raw for one in arguments]), I64)
 
     @contextlib.contextmanager
     def loop(self, start: Value | int, stop: Value, step: Value | int = 1) -> Iterator[Value]:

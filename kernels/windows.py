@@ -70,12 +70,15 @@ class _Windows(Tile):
 
     def _line(self, row: Value) -> Pointer:
         corner = self.current.inputs + self.corners.load(row * 2, 0)
-        return corner + self.neuron * self.instruction.word.size if self.depthwise else corner
+        return corner + self.neuron * self.instruction.x.size if self.depthwise else corner
 
     def _outputs(self, r: int) -> Pointer:
         offset = self.corners.load(self.rows[r] * 2 + 1, 0)
         place = self.block.target + self.neuron * self.s.total.size + offset
         return place.unless(offset < 0, self.spare)
+
+    def _channels(self, first: Pointer) -> Value:
+        return first.load(self.instruction.x, self.across).to(self.instruction.word)
 
     def _turns(self, begin: Value | int, end: Value) -> None:
         instruction, size = self.instruction, self.instruction.vector_bytes
@@ -87,5 +90,5 @@ class _Windows(Tile):
                 word = line + offset.to(I64)
                 shared = None if self.depthwise else self._inputs(word)
                 for c in self.columns:
-                    x = shared or instruction.weights(word + c * size)
+                    x = shared or self._channels(word + c * self.across * instruction.x.size)
                     self._accumulate((r, c), [x], [w[c]])

@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from macsim.errors import MacsimError
 from macsim.fixed import Encoding, Format
-from macsim.kernels import CompiledNetwork, apply
+from macsim.kernels import CompiledNetwork, apply, bands
 from macsim.network import Requantize, Thresholds, golden
 from tests.convolutions import CONVOLUTIONS, Maps, random_convolution
 from tests.networks import rows_for
@@ -85,6 +85,20 @@ def test_any_arithmetic(seed):
     check_stages(one_convolution(seed))
 
 
+@pytest.mark.parametrize("elements", [1, 12])
+@pytest.mark.parametrize("name", [*CONVOLUTIONS, *range(6)])
+def test_maps_in_bands(name, elements, monkeypatch):
+    monkeypatch.setattr(bands, "BAND_ELEMENTS", elements)
+    check(CONVOLUTIONS[name]().network() if name in CONVOLUTIONS else random_convolution(name), 2)
+
+
+@pytest.mark.parametrize("pool", [{"kernel": (1, 3)}, {"kernel": 2, "padding": (1, 0)}])
+def test_one_line_is_cut_across(pool, monkeypatch):
+    monkeypatch.setattr(bands, "BAND_ELEMENTS", 12)
+    maps = Maps((1, 61), 2, "u8.0", channels_first=True).conv(3, kernel=(1, 3), stride=(1, 2))
+    check(maps.requantize("u8.0").pool("max", stride=(1, 2), **pool).network())
+
+
 def test_on_each_processor(features):
     check(CONVOLUTIONS["lenet"]().network())
     check(CONVOLUTIONS["separable"]().network())
@@ -119,7 +133,8 @@ def test_channels_go_round_a_map(size, count, rng):
     check(maps.add(Thresholds(levels, Encoding("u6.0", [1, 2, 3, 4, 5]))).network())
 
 
-def test_many_rows_on_threads_and_in_copies():
+def test_many_rows_on_threads_and_in_copies(monkeypatch):
+    monkeypatch.setattr(bands, "BAND_ELEMENTS", 64)
     net = CONVOLUTIONS["lenet"]().network()
     codes = rows_for(net, 7)
     many, expected = np.tile(codes, (999, 1)), np.tile(golden.run(net, codes), (999, 1))
@@ -129,7 +144,7 @@ def test_many_rows_on_threads_and_in_copies():
     assert compiled.run_codes(many[:0]).shape == (0, net.outputs)
 
 
-@pytest.mark.parametrize(("side", "rows", "most"), [(16, 4000, 2**20), (256, 1, 2**22)])
+@pytest.mark.parametrize(("side", "rows", "most"), [(16, 4000, 2**20), (256, 1, 2**19)])
 def test_no_patches_are_stored(side, rows, most):
     """Those of the large image would take 8 MB, and those of the many rows 124 MB."""
     maps = Maps((side, side), 1, "u8.0")
