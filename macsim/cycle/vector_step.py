@@ -96,14 +96,14 @@ def _issue(m: Machine, s: Sizes, d: Damage | None, r: Any) -> int:
         VALID + _FIRST * (r.beat == 0) + LAST * last + _LAST_FOLD * last_fold + (r.layer << _LAYER)
     )
     x, at = _operands(m, s, r)
-    _multiply(m, s, d, r, plan, x, at)
-    if s.walks:
-        walk.advance(m.walker)
     if r.layer == 0 and not s.row_words:
         r.position = r.tail if last and not last_fold else r.position + 1
         r.tail += last_fold
     elif r.layer == 0 and last and last_fold:
         r.position, r.tail = s.row_words - r.position, r.tail + s.row_words
+    _multiply(m, s, d, r, plan, x, at)
+    if s.walks:
+        walk.advance(m.walker)
     r.weight_address += 1
     r.beat += 1
     if last:
