@@ -1,9 +1,9 @@
 """The kernel engine: exact arithmetic at the speed of a tuned matrix multiply.
 
 A call runs a *program*: a chain of compiled *steps*, which a block of rows passes through while
-it is in cache. A step either multiplies and accumulates (`tiles`) or puts each element through
-a chain of *operations* (`elementwise`). Shapes, weights and limits are data, so a step is
-compiled once for all the networks that need it.
+it is in cache. A step multiplies and accumulates (`tiles`, `windows`), moves pixels (`maps`)
+or puts each element through a chain of *operations* (`elementwise`). Shapes, weights and limits
+are data, so a step is compiled once for all the networks that need it.
 """
 
 from macsim.kernels.casting import quantize

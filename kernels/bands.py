@@ -64,7 +64,8 @@ class Bands(NamedTuple):
             return (whole[0], length) if axis else (length, whole[1])
 
         if pool is not None:
-            pads = tuple(0 if k % 2 == axis else pad for k, pad in enumerate(pool.patches.padding))
+            top, left, bottom, right = pool.patches.padding
+            pads = (top, 0, bottom, 0) if axis else (0, left, 0, right)
             pool = replace(
                 pool, patches=replace(pool.patches, size=cut(pool.patches.size), padding=pads)
             )
