@@ -23,6 +23,7 @@ bench: .venv/dev
 	$(BIN)/python -m bench.cycle --arch systolic:16x16:ws
 	$(BIN)/python -m bench.perceptron
 	$(BIN)/python -m bench.steps
+	$(BIN)/python -m bench.generation
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

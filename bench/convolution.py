@@ -119,7 +119,7 @@ def extra_memory(run: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> int:
 def race(name: str, graph: Any, model: Any, x: np.ndarray, rounds: int) -> tuple[float, bool]:
     """Print one network's results. Give its ratio, and whether results and memory are sound."""
     import macsim as ms
-    from bench.networks import FINALISTS, SANE, _bound, _plain
+    from bench.networks import FINALISTS, SANE, bound, plain
     from macsim.timing import compare
     from macsim.timing.peers import onnx_session
 
@@ -127,8 +127,8 @@ def race(name: str, graph: Any, model: Any, x: np.ndarray, rounds: int) -> tuple
     session, peers = onnx_session(graph, 1), {}
     for size in BATCHES:
         batches = [x[start : start + size] for start in range(0, len(x), size)]
-        peers[f"batches of {size}"] = _plain(session, batches)
-        peers[f"batches of {size}, bound"] = _bound(session, batches)
+        peers[f"batches of {size}"] = plain(session, batches)
+        peers[f"batches of {size}, bound"] = bound(session, batches)
     heats = compare(peers, 2)
     peers = {way: peers[way] for way in sorted(peers, key=lambda way: heats[way].best)[:FINALISTS]}
     ours, sample = net.run(x), [0, len(x) // 2, len(x) - 1]

@@ -87,14 +87,14 @@ def _graphs(model: ms.Model, calibration: Rows) -> Iterator[tuple[str, onnx.Mode
                     yield f"static {form} {x} x {name}", onnx.load(target)
 
 
-def _plain(session: Any, batches: list[Rows]) -> Run:
+def plain(session: Any, batches: list[Rows]) -> Run:
     feeds = [{"x": batch} for batch in batches]
     if len(feeds) == 1:
         return partial(session.run, ["y"], feeds[0])
     return lambda: [session.run(["y"], feed)[0] for feed in feeds]
 
 
-def _bound(session: Any, batches: list[Rows]) -> Run:
+def bound(session: Any, batches: list[Rows]) -> Run:
     """Inputs and outputs are bound beforehand, so a call neither converts nor allocates."""
     width = session.get_outputs()[0].shape[1]
     outputs = [np.empty((len(batch), width), np.float32) for batch in batches]
@@ -126,11 +126,11 @@ def finalists(model: ms.Model, calibration: Rows, x: Rows, threads: int) -> dict
         if not np.linalg.norm(error) <= SANE * np.linalg.norm(expected):
             continue
         whole = f"{name}, all rows"
-        heat = {whole: _plain(session, [x]), f"{whole}, bound": _bound(session, [x])}
+        heat = {whole: plain(session, [x]), f"{whole}, bound": bound(session, [x])}
         for size in BATCHES:
             if size < len(x):
                 batches = [x[start : start + size] for start in range(0, len(x), size)]
-                heat[f"{name}, batches of {size}, bound"] = _bound(session, batches)
+                heat[f"{name}, batches of {size}, bound"] = bound(session, batches)
         timings = compare(heat, 2, round_seconds=0.003)
         seconds |= {way: timing.best for way, timing in timings.items()}
         runs |= heat
