@@ -21,6 +21,7 @@ from macsim.flow.progress import Progress, silent
 from macsim.flow.simulation import Simulation
 from macsim.flow.system import Prices, System
 from macsim.network import IntegerNetwork, Layer
+from macsim.network.interface import check_axes
 
 if TYPE_CHECKING:
     from macsim.arch.defects import Defects, Fault
@@ -75,6 +76,8 @@ def simulate(
     accuracy on `labels`, or to the agreement with the exact unit.
     """
     require_network(network)
+    if x is not None:
+        check_axes(x, network.input_map)
     system = System.of(arch, memory, energy)
     if isinstance(system.arch, Unrolled):
         asked = {

@@ -106,12 +106,12 @@ def shape_after(stage: Stage, elements: int, channels: int) -> tuple[int, int]:
     return (patches.positions if patches else 1) * stage.output.channels, stage.output.channels
 
 
-def passing(format: Format, windows: Patches) -> MacStage:
+def passing(format: Format, windows: Patches, name: str = "pool") -> MacStage:
     """A convolution that gives the map under `windows` as it is, channels last."""
     channels = windows.channels
     pixels = Patches(windows.size, channels, channels_first=windows.channels_first)
     mac = Mac(format, Format(1, signed=False))
-    return MacStage(np.ones((1, channels), np.uint8), None, mac, 1.0, "pool", pixels, channels)
+    return MacStage(np.ones((1, channels), np.uint8), None, mac, 1.0, name, pixels, channels)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -195,6 +195,12 @@ class IntegerNetwork(Frozen):
     @property
     def inputs(self) -> int:
         return self.input.channels
+
+    @cached_property
+    def input_map(self) -> Patches | None:
+        """The map that a row holds, if the network begins with one."""
+        first = next((stage for stage in self.stages if isinstance(stage, MacStage | Pool)), None)
+        return first.patches if first else None
 
     @property
     def outputs(self) -> int:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from macsim.errors import MacsimError
+from macsim.fixed.arrays import numbers
 from macsim.network.activations import HEADS
+from macsim.network.patches import Patches
 
 Label: TypeAlias = bool | int | float | str
 
@@ -28,6 +30,24 @@ def count_rows(x: NDArray[Any], inputs: int, name: str = "x") -> int:
         f"{name} has {width} values in a row (shape {x.shape}), but the model takes {inputs}; "
         "give one value for each input"
     )
+
+
+def check_axes(x: ArrayLike, pixels: Patches | None) -> None:
+    """Refuse rows that have the axes of the input's map in another order."""
+    if pixels is None:
+        return
+    shape = numbers(x, "x").shape
+    own = {"height": pixels.size[0], "width": pixels.size[1]}
+    channels = {"channels": pixels.channels}
+    own = channels | own if pixels.channels_first else own | channels
+    own = {name: side for name, side in own.items() if side > 1}
+    row = shape[1:] if math.prod(shape[1:]) == pixels.elements else shape
+    given, sides = [side for side in row if side > 1], list(own.values())
+    if given != sides and sorted(given) == sorted(sides):
+        raise MacsimError(
+            f"x has shape {shape}, but the model takes rows of {tuple(sides)}, as "
+            f"({', '.join(own)}); put the axes in that order with numpy.transpose"
+        )
 
 
 def class_indices(outputs: NDArray[Any]) -> NDArray[np.intp]:

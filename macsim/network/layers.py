@@ -191,6 +191,8 @@ class Conv(Dense):
                 raise MacsimError(
                     f"weights have shape {filters.shape}; give [height][width][channels][filters]"
                 )
+            if not isinstance(pool, Pooling | None):
+                raise MacsimError(f"pool is a Pooling, such as Pooling('max', 2), not {pool!r}")
             if filters.ndim == 3:
                 filters, size, padding = filters[None], _line(size), _line_padding(padding)
                 stride, dilation, pool = _line(stride), _line(dilation), pool and _line_pool(pool)

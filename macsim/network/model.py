@@ -15,6 +15,7 @@ from macsim.network.activations import HEADS, STEPS, Head
 from macsim.network.interface import (
     Label,
     as_rows,
+    check_axes,
     check_classes,
     check_features,
     check_purpose,
@@ -22,6 +23,7 @@ from macsim.network.interface import (
     targets_of,
 )
 from macsim.network.layers import Conv, Dense
+from macsim.network.patches import Patches
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,11 @@ def _check_maps(before: Dense, after: Dense, number: int) -> None:
             "model's input and output can be channels first"
         )
     given = (*before.output_size, before.neurons)
+    if not isinstance(after, Conv) and after.inputs != before.outputs:
+        raise MacsimError(
+            f"layer {number} gives a map of {given}, as (height, width, channels), but layer "
+            f"{number + 1} takes {after.inputs} inputs; give its weights {before.outputs} rows"
+        )
     if (
         isinstance(after, Conv)
         and (taken := (*after.patches.size, after.patches.channels)) != given
@@ -102,6 +109,11 @@ class Model(Frozen):
                     f"{after.inputs} inputs; weights are [inputs][neurons], so try a transpose"
                 )
         *earlier, last = layers
+        if last.activation == "softmax" and last.outputs > last.neurons:
+            raise MacsimError(
+                "a softmax at each pixel is not supported; leave it out, or give the model "
+                "head='softmax' for one over the whole map"
+            )
         pooled = isinstance(last, Conv) and last.pool is not None
         if head is None and last.activation in ("sigmoid", "softmax") and not pooled:
             head, keep_head = last.activation, True
@@ -134,6 +146,11 @@ class Model(Frozen):
         return self.layers[0].inputs
 
     @property
+    def input_map(self) -> Patches | None:
+        """The map that a row holds, if the model begins with one."""
+        return self.layers[0].patches if isinstance(self.layers[0], Conv) else None
+
+    @property
     def outputs(self) -> int:
         return self.layers[-1].outputs
 
@@ -155,6 +172,7 @@ class Model(Frozen):
 
     def scores(self, x: ArrayLike) -> Values:
         """The last layer's outputs, `[rows][outputs]`: what an integer network approximates."""
+        check_axes(x, self.input_map)
         rows = as_rows(finite(x, "x"), self.inputs)
         scores = np.empty((len(rows), self.outputs))
         # In blocks, so that memory for the hidden layers does not grow with the rows.

@@ -25,6 +25,8 @@ MAX_ELEMENTS = 2**26
 
 
 def _pair(given: Pair, name: str) -> tuple[int, int]:
+    if isinstance(given, np.ndarray):
+        given = given.tolist()
     sides = (given, given) if isinstance(given, Integral) else given
     if not isinstance(sides, Sequence) or len(sides) != 2:
         raise MacsimError(f"{name} is a number or a pair (down, across), not {given!r}")
@@ -78,6 +80,8 @@ class Patches:
 
     def pads(self, given: Padding) -> tuple[int, ...]:
         """Top, left, bottom and right, from any way of giving them."""
+        if isinstance(given, np.ndarray):
+            given = given.tolist()
         if given in ("same", "same_lower"):
             sides = zip(self.size, self.stride, self.span, strict=True)
             totals = [max(0, (n - 1) // step * step + span - n) for n, step, span in sides]

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Frozen, finite
-from macsim.network.interface import as_rows
+from macsim.network.interface import as_rows, check_axes
+from macsim.network.patches import Patches
 from macsim.readers.arrays import open_zip, parsing, read_member, read_npy
 from macsim.readers.columns import choose_columns, listing, positions
 from macsim.readers.files import reading
@@ -45,11 +46,13 @@ def read_data(
     inputs: int | None = None,
     label: str | None = None,
     features: Sequence[str] | None = None,
+    input_map: Patches | None = None,
 ) -> Data:
     """Read a `.npy` file, a `.npz` file with `x` and perhaps `y`, an idx file, or else a table.
 
     `label` names the column, or the array, of labels. `inputs` and `features` are the model's:
-    rows must have that many values, and named columns are put in that order.
+    rows must have that many values, and named columns are put in that order. An array that has
+    the axes of its `input_map` in another order is refused.
     """
     source, names = Path(path), None
     if inputs is None and features is not None:
@@ -58,10 +61,10 @@ def read_data(
         if read := _ARRAY_READERS.get(source.suffix.lower()):
             with parsing(source.suffix):
                 x, y = read(file, label)
-            x = _rows(x, inputs)
+            x = _rows(x, inputs, input_map)
         elif is_idx(source):
             x, y = read_idx(file, source, label, MAX_GROWTH)
-            x = _rows(x, inputs)
+            x = _rows(x, inputs, input_map)
         else:
             with open_sheet(file, label) as sheet:
                 columns = choose_columns(sheet, inputs, label, features)
@@ -99,11 +102,12 @@ def _read_npz(file: BinaryIO, label: str | None) -> tuple[NDArray[Any], NDArray[
 _ARRAY_READERS = {".npy": _read_npy, ".npz": _read_npz}
 
 
-def _rows(array: NDArray[Any], inputs: int | None) -> NDArray[Any]:
+def _rows(array: NDArray[Any], inputs: int | None, input_map: Patches | None) -> NDArray[Any]:
     if array.ndim == 0 or array.size == 0:
         raise MacsimError(f"x has shape {array.shape}; give at least one row of values")
     x = finite(array.astype(np.uint8) if array.dtype.kind == "b" else array, "x")
     x = x.astype(x.dtype.newbyteorder("="), copy=False)
+    check_axes(x, input_map)
     return as_rows(x, inputs or math.prod(x.shape[1:]))
 
 

@@ -67,6 +67,12 @@ class Chain:
         return bool((self.gain != 1).any() or self.offset.any())
 
     @property
+    def is_mask(self) -> bool:
+        """Whether it ends in a sigmoid at several pixels, whose values matter and name no class."""
+        pixels = self.map.elements // self.map.channels if self.map else 1
+        return self.head == "sigmoid" and self.classes is None and pixels > 1
+
+    @property
     def averaged(self) -> bool:
         """Whether the layers take sums of codes."""
         return any(kind == "sum" for kind, _ in self.pools)

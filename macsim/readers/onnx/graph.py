@@ -95,6 +95,7 @@ def _read(path: Path) -> Model | IntegerNetwork:
     regressor = any(node.op_type == "LinearRegressor" for node in nodes)
     notes = _notes(proto, start.width)
     notes["regression"] |= regressor and classes is None and kept.head is None
+    notes["keep_head"] |= classes is None and kept.is_mask
     if scores.source is not None:
         labels = None if classes is None else classes.tolist()
         return integer_network(scores, reference, labels, notes["features"], notes["regression"])

@@ -28,7 +28,7 @@ def scoring(end: Chain) -> Chain:
         if not (elementwise and Sums.of(chain, chain.source.quantizer.encoding).decodes):
             break
         chain = chain.source.chain
-    return chain if chain.head else end
+    return chain if chain.head and not chain.is_mask else end
 
 
 def integer_network(

@@ -43,7 +43,8 @@ def begun(stages: Sequence[Stage], input: Encoding) -> list[Stage]:
     places = first.patches.map_of(np.arange(first.inputs)[None])[0]
     last = replace(first, patches=replace(first.patches, channels_first=False))
     moved = [_at(stage, places) for stage in early]
-    return [passing(input.format, first.patches), *moved, last, *filter(None, others)]
+    entry = passing(input.format, first.patches, "input")
+    return [entry, *moved, last, *filter(None, others)]
 
 
 def _at(stage: Requantize | Thresholds, places: NDArray[np.int64]) -> Stage:
