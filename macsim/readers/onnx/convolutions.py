@@ -163,6 +163,9 @@ def reduction(node: Node) -> Chain:
     # Where either end could hold the channels, neighbouring channels are neighbouring values.
     channel = min(candidates, key=lambda axis: np.ptp(places, axis).max() or chain.width)
     if pixels := chain.map:
+        gaps = (np.unique(np.diff(places, axis=axis)).tolist() for axis in axes)
+        if pixels.channels > 1 and [pixels.steps[2]] in gaps:
+            raise MacsimError("it reduces a map's channels; reduce only its height or width")
         channel = min(channel, *candidates, key=lambda axis: chain.shape[axis] != pixels.channels)
     moved = np.moveaxis(places, channel, 1)
     tensor = _Tensor.of(replace(chain.arranged(moved), shape=(chain.shape[0], *moved.shape[1:])))

@@ -150,6 +150,7 @@ REFUSED = {
     "'conv2'.*reshaped": lambda g: (
         g("Conv", ..., W), g("Reshape", ..., [-1, 2, 3, 4]), g("Conv", ..., W)),
     "'reducemean0'.*height or width": lambda g: g("ReduceMean"),
+    "'reducemax1'.*a map's channels": lambda g: (g("Conv", ..., W), g("ReduceMax", ..., [1])),
     "'add1'.*single chain": lambda g: g("Add", g("Conv", ..., W, pads=[1] * 4), "x"),
     "'concat2'.*joins maps": lambda g: (
         g("GlobalMaxPool"), g("Flatten"), g("Concat", ..., ..., axis=1)),
