@@ -14,7 +14,7 @@ from macsim.fixed import Format
 from macsim.fixed.arrays import Codes, Values, finite, numbers
 from macsim.flow.progress import Progress, silent
 from macsim.network import IntegerNetwork, Model, golden
-from macsim.network.interface import as_rows, labels_of, targets_of
+from macsim.network.interface import as_rows, check_axes, labels_of, targets_of
 
 if TYPE_CHECKING:
     from macsim.conversion.diagnosis import LayerDiagnosis
@@ -91,6 +91,7 @@ class Network(IntegerNetwork):
                 "a diagnosis needs the float model, which this network does not hold; "
                 "diagnose the network that convert returns"
             )
+        check_axes(x, self.input_map)
         return diagnose(self, self.model, x, labels)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -101,6 +102,7 @@ class Network(IntegerNetwork):
         """The input codes, `[rows][inputs]`, for real-valued rows."""
         from macsim.kernels import encode
 
+        check_axes(x, self.input_map)
         return encode(self.input, x)
 
     def run_codes(
@@ -115,6 +117,7 @@ class Network(IntegerNetwork):
 
         `arch` is what the engines `cycle` and `rtl` run on.
         """
+        check_axes(codes, self.input_map)
         if engine == "kernel":
             return self._compiled.run_codes(codes)
         if engine == "golden":
@@ -138,6 +141,7 @@ class Network(IntegerNetwork):
         progress: Progress = silent,
     ) -> Values:
         """The output codes as real values, `[rows][outputs]`, for real-valued rows."""
+        check_axes(x, self.input_map)
         if engine == "kernel":
             return self._compiled.run(x)
         codes = golden.encode(self.input, x) if engine == "golden" else self.encode(x)
@@ -151,6 +155,7 @@ class Network(IntegerNetwork):
             return targets_of(self.run(x, engine, arch=arch))
         if self.head_stages:
             return self.scoring.predict(x, engine, arch=arch)
+        check_axes(x, self.input_map)
         rows = as_rows(numbers(x, "x"), self.inputs)
         block = max(1, _PREDICT_VALUES // self.outputs)
         if engine != "kernel" or len(rows) <= block:

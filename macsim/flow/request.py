@@ -135,7 +135,13 @@ class Request:
         from macsim.readers.data import read_data
 
         progress("Reading the data")
-        data = read_data(path, inputs=model.inputs, label=self.label, features=model.features)
+        data = read_data(
+            path,
+            inputs=model.inputs,
+            label=self.label,
+            features=model.features,
+            input_map=model.input_map,
+        )
         try:
             if data.y is not None and not model.regression:
                 scores = model.scoring if isinstance(model, Network) else model

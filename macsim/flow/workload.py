@@ -17,7 +17,7 @@ from macsim.flow.network import Engine, Network, Origin
 from macsim.flow.progress import Progress
 from macsim.flow.summary import Report, describe
 from macsim.network import Model
-from macsim.network.interface import as_rows
+from macsim.network.interface import as_rows, check_axes
 
 if TYPE_CHECKING:
     from macsim.conversion import Comparison, Conversion
@@ -189,6 +189,8 @@ def convert_model(
             "load an ONNX file with macsim.load, type one with macsim.Model, or call a "
             "Perceptron's to_model()"
         )
+    if x is not None:
+        check_axes(x, model.input_map)
     progress("Choosing formats")
     done = convert(model, x, bits=bits, labels=labels, input=input, max_drop=max_drop, **settings)
     rows = done.comparison.rows if done.comparison else 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import macsim as ms
-from macsim.readers.data import read_data
+from macsim.flow.request import Request
 from tests.readers.onnx.maps import Maps
 from tests.readers.onnx.test_quantized import qdq
 
@@ -30,10 +30,15 @@ def test_axes_in_another_order_are_refused(first, right, wrong, rng, tmp_path):
     net = ms.convert(model, x, bits=8, max_drop=100)
     assert np.array_equal(model.run(x), model.run(x.reshape(-1, 60)))
     np.save(tmp_path / "x.npy", x.reshape(wrong))
+    net.save(tmp_path / "net.macsim")
     uses = [
         model.run,
         lambda x: ms.simulate(net, x),
-        lambda _: read_data(tmp_path / "x.npy", inputs=60, input_map=net.input_map),
+        *(net.run, net.predict, net.encode, net.diagnose),
+        lambda x: net.run_codes(x.astype(int)),
+        lambda x: ms.convert(model, x),
+        lambda x: ms.build(net, x, folder=tmp_path / "out"),
+        lambda _: Request(tmp_path / "net.macsim", tmp_path / "x.npy").open(),
     ]
     order = "channels, height, width" if first else "height, width, channels"
     for use in uses:
