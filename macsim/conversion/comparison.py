@@ -10,7 +10,7 @@ from macsim.conversion.labels import read_truth
 from macsim.errors import MacsimError
 from macsim.fixed.arrays import Values, finite, row_blocks
 from macsim.kernels import CompiledNetwork
-from macsim.network import IntegerNetwork, Model, Thresholds
+from macsim.network import IntegerNetwork, Model, Thresholds, Transpose
 from macsim.network.interface import as_rows, class_indices
 
 # What is only presumed to be a classifier may be a regression, so its values must stay close too.
@@ -60,6 +60,9 @@ class Task:
         if model.regression:
             return cls(False, True)
         if labels is None:
+            last = model.layers[-1]
+            if not named and last.outputs > last.neurons:  # A map's pixels are not classes.
+                return cls(False, True)
             return cls(named or model.outputs > 1, named)
         truth = read_truth(labels, rows, model.outputs, model.classes)
         # Zeros and ones for one output may as well be targets as classes.
@@ -138,6 +141,15 @@ class _Tally:
         ):
             truth = truth.argmax(axis=1)
         self.truth = truth
+        #: Each output's channel. The pixels of a map share one measure of error.
+        self.channel = np.arange(network.outputs)
+        if network.outputs > (channels := network.layers[-1].neurons) and (
+            network.outputs == network.layers[-1].outputs
+        ):
+            planes = isinstance(last, Transpose)
+            self.channel = (
+                self.channel // (network.outputs // channels) if planes else self.channel % channels
+            )
         self.rows = self.right = self.source_right = self.changed = 0
         self.changed_rows: list[int] = []
         # Sums of squared errors, and of the scores' offsets from the first row and their squares.
@@ -202,6 +214,8 @@ class _Tally:
     def _relative_error(self) -> float:
         errors, spread = self.errors, self.squares - self.offsets**2 / self.rows
         level = self.rows * self.origin**2
+        totals = [np.bincount(self.channel, one) for one in (errors, spread, level)]
+        errors, spread, level = np.array(totals, np.float64)
         sizes = np.where(spread > _CONSTANT * level, spread, level)
         # An output that is always zero is measured against the others, or else against itself.
         sizes = np.where(sizes > 0, sizes, sizes.max() or errors.max() or 1.0)

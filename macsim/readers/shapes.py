@@ -101,8 +101,10 @@ class _Walk:
             return
         # ONNX raises many kinds of error for a node that it cannot follow. Its shape stays unknown.
         with suppress(Exception):
+            # Before version 22, inference keeps a pool's window that runtimes drop.
+            version = max(self.opsets[domain], 22 * node.op_type.endswith("Pool"))
             self.types |= onnx.shape_inference.infer_node_outputs(
-                onnx.defs.get_schema(node.op_type, self.opsets[domain], domain),
+                onnx.defs.get_schema(node.op_type, version, domain),
                 node,
                 {name: self.types[name] for name in inputs},
                 {name: self.values[name] for name in inputs if name in self.values},
@@ -116,7 +118,10 @@ class _Walk:
                 feeds = {inputs[0]: np.broadcast_to(0, known[0])}
             else:
                 feeds = {name: numpy_helper.to_array(self.values[name]) for name in inputs}
-            results = ReferenceEvaluator(node, opsets=self.opsets).run(None, feeds)
+            # A lone node would be run as the latest version of its operator.
+            ends = ([onnx.ValueInfoProto(name=n) for n in names] for names in (feeds, node.output))
+            graph = helper.make_graph([node], "one", *ends)  # type: ignore[arg-type]
+            results = ReferenceEvaluator(graph, opsets=self.opsets).run(None, feeds)
             for name, result in zip(node.output, results, strict=True):
                 self._hold(name, numpy_helper.from_array(np.asarray(result), name))
 

@@ -84,3 +84,13 @@ def test_slips_in_a_typed_convolution_are_named():
     with pytest.raises(ms.MacsimError, match="give its weights 24 rows"):
         ms.Model([*typed().layers, ms.Dense(np.ones((2, 2)))])
     assert typed(padding=np.array([1, 0]), stride=np.array([1, 2])).outputs == 5 * 2 * 2
+
+
+def test_a_map_is_not_presumed_to_hold_class_scores(rng):
+    from macsim.flow.workload import Workload
+
+    x = rng.random((30, 16))
+    net = ms.convert(ms.Model([ms.Conv(rng.normal(size=(2, 2, 1, 2)), size=4)]), x)
+    report = Workload(net, x).report()
+    assert (report["classifier"], report["agreement"]) == (False, None)
+    assert report["relative_error"] <= 0.01

@@ -81,6 +81,13 @@ def test_each_kind_of_product(tmp_path, operator, x, w, attributes, expected):
     assert sizes(read_shapes(path).gemms) == [expected]
 
 
+def test_a_pools_window_that_starts_in_the_padding_is_dropped(tmp_path):
+    settings = {"kernel_shape": [2, 2], "strides": [3, 3], "pads": [1] * 4, "ceil_mode": 1}
+    nodes = [node("MaxPool", ["x"], ["a"], **settings), node("Conv", ["a", "w"], ["y"])]
+    path = save(tmp_path / "m.onnx", nodes, (1, 1, 4, 4), w=(1, 1, 1, 1))
+    assert read_shapes(path).gemms[0].m == 4
+
+
 def test_weights_in_another_file_are_not_needed(tmp_path):
     model = onnx.load(residual(tmp_path / "m.onnx"))
     onnx.save(
