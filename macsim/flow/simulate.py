@@ -226,8 +226,7 @@ def _nonzero(layer: Layer, codes: Codes) -> int:
     x = dense.patches.grouped(codes != 0, dense.groups, dense.fill != 0)
     seen = x.reshape(dense.groups, len(codes), dense.positions, dense.depth).sum(axis=1)
     if layer.pool:
-        pixels = layer.pool.patches.pixels
-        seen = seen[:, np.unique(pixels[pixels >= 0])]
+        seen = seen[:, layer.pool.patches.covered]
     return int((seen.sum(axis=1) * weights).sum())
 
 

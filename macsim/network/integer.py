@@ -74,13 +74,10 @@ class Layer:
         """The length of the row that `output_stages` give."""
         return self.neurons * (self.pool.patches.positions if self.pool else self.dense.positions)
 
-    @cached_property
+    @property
     def positions(self) -> int:
         """Those of the MAC stage that the output depends on. A pool may leave some out."""
-        if self.pool is None:
-            return self.dense.positions
-        pixels = self.pool.patches.pixels
-        return len(np.unique(pixels[pixels >= 0]))
+        return len(self.pool.patches.covered) if self.pool else self.dense.positions
 
     @property
     def macs(self) -> int:

@@ -140,8 +140,7 @@ class Pooling:
             beyond = -spare % shape.stride[k]
             over[k] = beyond if spare + beyond < size[k] + pads[k] else 0
         patches = replace(shape, padding=(pads[0], pads[1], pads[2] + over[0], pads[3] + over[1]))
-        if (patches.pixels < 0).all(axis=1).any():
-            raise MacsimError("a pool's window lies wholly in the padding; pad it less")
+        patches.check_pool()
         counted = patches
         if self.count_padding:
             padded = (size[0] + pads[0] + pads[2], size[1] + pads[1] + pads[3])

@@ -30,8 +30,7 @@ class Pool(Frozen):
             raise MacsimError(
                 f"its output has {self.output.channels} channels, not {self.patches.channels}"
             )
-        if (self.patches.pixels < 0).all(axis=1).any():
-            raise MacsimError("a pool's window lies wholly in the padding; pad it less")
+        self.patches.check_pool()
 
     @staticmethod
     def format_for(reduce: PoolKind, patches: Patches, format: Format) -> Format:

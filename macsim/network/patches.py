@@ -151,6 +151,16 @@ class Patches:
         """Whether any window reaches into the padding."""
         return bool((self.pixels < 0).any())
 
+    @cached_property
+    def covered(self) -> NDArray[np.int32]:
+        """The pixels that lie under some window, in order."""
+        return frozen(np.unique(self.pixels[self.pixels >= 0]), np.int32)
+
+    def check_pool(self) -> None:
+        """Padding takes no part in a pool, so each of its windows needs a pixel of the map."""
+        if (self.pixels < 0).all(axis=1).any():
+            raise MacsimError("a pool's window lies wholly in the padding; pad it less")
+
     def map_of(self, rows: NDArray[Any]) -> NDArray[Any]:
         """A view of `rows[row][element]` as `[row][pixel][channel]`."""
         pixels = self.elements // self.channels
